@@ -1,0 +1,91 @@
+"""Compiling kernels, running them on threads, and the host's memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numba
+import psutil
+from numba.core import event
+
+from bcdpy import compiling
+from bcdpy.errors import OutOfMemoryError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Every relaxation except the two that assume no NaN and no Inf.
+FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+BAND = 32
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL, and keep the machine code on disk.
+
+    Numba notices an edit only in the kernel's own file: `make clean` after changing a helper in another.
+    """
+    compiled = helper(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It is cached as part of them."""
+    options = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.jit(**options)(function)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("bcdpy."):
+            compiling.announce()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    """Give the block a pool of its own: `count` threads, or one for each core that this process may use."""
+    count = count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    pool = ThreadPoolExecutor(count, "bcdpy")
+    token = _pool.set(pool)
+    try:
+        yield
+    finally:
+        _pool.reset(token)
+        pool.shutdown(cancel_futures=True)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on the enclosing `threads` block's pool, or on this thread outside one. Results keep their order."""
+    pool = _pool.get()
+    return pool.map(work, items) if pool else map(work, items)
+
+
+def over_rows(rows_kernel: Callable[..., Result], height: int, *arguments: Any) -> list[Result]:
+    """Call `rows_kernel(top, bottom, *arguments)` for each band. Bands do not depend on the number of threads."""
+    return list(in_parallel(lambda top: rows_kernel(top, min(top + BAND, height), *arguments), range(0, height, BAND)))
+
+
+def free_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turn NumPy's failure to allocate into our own error."""
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise OutOfMemoryError(f"the machine is out of memory ({error})") from None

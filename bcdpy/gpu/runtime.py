@@ -1,0 +1,102 @@
+"""Compiling and launching kernels, and the card's memory."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from bcdpy import compiling
+from bcdpy.errors import OutOfMemoryError
+from bcdpy.gpu.source import OPTIONS, Defines, read_source
+
+PIXEL_BLOCK = (32, 8)
+_compiler_lock = threading.Lock()
+
+
+@cache
+def _module(file: str, defines: Defines, card: int) -> Any:
+    """One file's kernels. CuPy keeps the machine code on disk, keyed by the source text."""
+    module = cupy.RawModule(code=read_source(file, defines), options=OPTIONS)
+    with _compiler_lock, compiling.announced():
+        module.compile()
+    return module
+
+
+@cache
+def _kernel(file: str, name: str, defines: Defines, card: int) -> Any:
+    return _module(file, defines, card).get_function(name)
+
+
+def launch(
+    kernel: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: Any, defines: Defines = (), shared: int = 0
+) -> None:
+    """Launch "file.cu:name" on the current stream. Python ints go as int, floats as float, None as a null pointer."""
+    file, name = kernel.split(":")
+    function = _kernel(file, name, defines, cupy.cuda.runtime.getDevice())
+    if shared > 48 * 1024 and shared > function.max_dynamic_shared_size_bytes:
+        function.max_dynamic_shared_size_bytes = shared
+    function(grid, block, tuple(map(_as_argument, arguments)), shared_mem=shared)
+
+
+def launch_per_pixel(kernel: str, shape: tuple[int, ...], *arguments: Any, defines: Defines = ()) -> None:
+    """Launch a thread for each pixel of a (height, width, ...) shape. The kernel takes width and height first."""
+    height, width = shape[:2]
+    grid = (-(-width // PIXEL_BLOCK[0]), -(-height // PIXEL_BLOCK[1]))
+    launch(kernel, grid, PIXEL_BLOCK, width, height, *arguments, defines=defines)
+
+
+def _as_argument(value: Any) -> Any:
+    if value is None:
+        return np.uint64(0)
+    if type(value) in (int, bool):
+        return np.int32(value)
+    return np.float32(value) if type(value) is float else value
+
+
+def describe_card() -> tuple[str, tuple[int, int]]:
+    """The current card's name and compute capability."""
+    properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+    return properties["name"].decode(), (properties["major"], properties["minor"])
+
+
+def launch_probe() -> None:
+    """Prove that compiling, launching and copying back all work."""
+    result = cupy.empty((1, 32), np.int32)
+    launch_per_pixel("probe.cu:probe", result.shape, result)
+    if result.get().tolist() != [[x * x for x in range(32)]]:
+        raise RuntimeError("a test kernel returned wrong values")
+
+
+def shared_memory_limit() -> int:
+    """The most shared memory that one block may have on the current card."""
+    return _shared_memory_limit(cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _shared_memory_limit(card: int) -> int:
+    return int(cupy.cuda.Device(card).attributes["MaxSharedMemoryPerBlockOptin"])
+
+
+def free_memory() -> int:
+    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def release_cached_memory() -> None:
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def synchronize() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turn CuPy's failure to allocate into our own error."""
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise OutOfMemoryError(f"the GPU is out of memory ({error})") from None

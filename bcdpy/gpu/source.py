@@ -1,0 +1,31 @@
+"""The text of a kernel file as NVRTC gets it. Needs no CuPy and no GPU."""
+
+import re
+from pathlib import Path
+from typing import TypeAlias
+
+Defines: TypeAlias = tuple[tuple[str, int | float], ...]
+
+KERNELS = Path(__file__).parent.parent / "kernels"
+OPTIONS = ("--std=c++17",)
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+def read_source(file: str, defines: Defines = ()) -> str:
+    """The file after its compile-time constants, with each of our headers pasted in once.
+
+    Pasting puts the headers into the key of CuPy's cache, and keeps paths with spaces off the compiler's command line.
+    """
+    seen: set[str] = set()
+
+    def paste(name: str) -> str:
+        if name in seen:
+            return ""
+        seen.add(name)
+        text = (KERNELS / name).read_text(encoding="utf-8").replace("#pragma once", "")
+        return _INCLUDE.sub(lambda match: paste(match[1]), text)
+
+    constants = "".join(
+        f"#define {name} {f'{value!r}f' if type(value) is float else value}\n" for name, value in defines
+    )
+    return constants + paste(file)

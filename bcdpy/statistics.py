@@ -1,0 +1,204 @@
+"""Per-pixel sample statistics: what an accumulator produces and a denoiser consumes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from bcdpy.arrays import Array, adopt, device_of, move, namespace, require_integer, require_positive, require_size
+from bcdpy.devices import choose_device
+from bcdpy.errors import ArgumentError
+
+# The shape of each array after (height, width). The histogram's depends on the binning.
+_CHANNELS: dict[str, tuple[int, ...]] = {
+    "count": (),
+    "mean": (3,),
+    "covariance": (6,),
+    "histogram": (3,),
+    "squared_weights": (),
+    "alpha": (),
+    "alpha_variance": (),
+    "albedo": (3,),
+    "albedo_variance": (3,),
+    "normal": (3,),
+    "normal_variance": (3,),
+}
+_VARIANCE_OF = {"mean": "covariance", **{name: f"{name}_variance" for name in ("alpha", "albedo", "normal")}}
+_LEFT, _RIGHT = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]  # the factors of rr, gg, bb, gb, rb, rg
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How samples fall into a histogram.
+
+    A value `x` is compressed to `x ** (1 / gamma) / maximum`. All bins but the last cover 0 to 1 of that evenly,
+    and the last is reached at 2. The defaults are those of the 2017 paper.
+    """
+
+    bins: int = 20
+    gamma: float = 2.2
+    maximum: float = 2.5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bins", require_integer("bins", self.bins, 3, 100))
+        for name in ("gamma", "maximum"):
+            # Seven digits survive a float32 file attribute, so a binning equals itself after a round trip.
+            object.__setattr__(self, name, float(f"{require_positive(name, getattr(self, name)):.6e}"))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistics:
+    """The samples of an image, summarised per pixel. Row 0 is the top.
+
+    All arrays are C-contiguous float32 on one device: NumPy, or CuPy. Arrays that are so already are shared with the
+    caller, not copied. bcdpy never writes to them, so any number of threads may use one instance.
+    Variances are those of one sample, not of the mean, and are 0 where a pixel has a single sample.
+
+    Attributes:
+        count: (H, W) sum of the weights; 0 where nothing was sampled.
+        mean: (H, W, 3) mean colour.
+        covariance: (H, W, 6) as rr, gg, bb, gb, rb, rg. Without it, noise is estimated from the image.
+        histogram: (H, W, 3, bins), which only the classic method needs.
+        squared_weights: (H, W) sum of the squared weights. Defaults to `count`, as for unit weights.
+        alpha, alpha_variance: (H, W).
+        albedo, albedo_variance, normal, normal_variance: (H, W, 3). A missing variance counts as 0.
+        binning: how `histogram` was binned. Defaults to `Binning` with that many bins; None without a histogram.
+        dropped: how many samples were left out for being NaN or infinite.
+    """
+
+    count: Array
+    mean: Array
+    covariance: Array | None = None
+    histogram: Array | None = None
+    _: KW_ONLY
+    squared_weights: Array = None
+    alpha: Array | None = None
+    alpha_variance: Array | None = None
+    albedo: Array | None = None
+    albedo_variance: Array | None = None
+    normal: Array | None = None
+    normal_variance: Array | None = None
+    binning: Binning | None = None
+    dropped: int = 0
+
+    def __post_init__(self) -> None:
+        arrays = {name: adopt(value, name) for name, value in self._arrays().items()}
+        if "count" not in arrays or "mean" not in arrays:
+            raise ArgumentError("statistics need a count and a mean")
+        mean = arrays["mean"]
+        if mean.ndim != 3 or mean.shape[2] != 3:
+            raise ArgumentError(f"mean must be (height, width, 3), got {mean.shape}")
+        require_size(mean.shape[1], mean.shape[0])
+        for name, variance in _VARIANCE_OF.items():
+            if variance in arrays and name not in arrays:
+                raise ArgumentError(f"{variance} was given without {name}")
+
+        binning = None
+        if "histogram" in arrays:
+            if arrays["histogram"].ndim != 4:
+                raise ArgumentError(f"histogram must be (height, width, 3, bins), got {arrays['histogram'].shape}")
+            binning = self.binning or Binning(arrays["histogram"].shape[3])
+        object.__setattr__(self, "binning", binning)
+        object.__setattr__(self, "dropped", require_integer("dropped", self.dropped, 0))
+
+        device = device_of(mean)
+        for name, array in arrays.items():
+            shape = mean.shape[:2] + _CHANNELS[name] + ((binning.bins,) if binning and name == "histogram" else ())
+            if array.shape != shape:
+                raise ArgumentError(f"{name} must have shape {shape}, got {array.shape}")
+            if array.dtype.kind not in "fiu":
+                raise ArgumentError(f"{name} must hold real numbers, got {array.dtype}")
+            if device_of(array) != device:
+                raise ArgumentError(f"{name} is on the {device_of(array)} device, but mean is on the {device} device")
+            object.__setattr__(self, name, move(array, device))
+        if self.squared_weights is None:
+            object.__setattr__(self, "squared_weights", self.count)
+
+    @property
+    def width(self) -> int:
+        return int(self.mean.shape[1])
+
+    @property
+    def height(self) -> int:
+        return int(self.mean.shape[0])
+
+    @property
+    def device(self) -> str:
+        """Where the arrays are: "cpu" or "cuda"."""
+        return device_of(self.mean)
+
+    def __repr__(self) -> str:
+        return f"<Statistics {self.width}x{self.height} on {self.device}: {', '.join(self._arrays())}>"
+
+    def to(self, device: str) -> Statistics:
+        """The same statistics on "cpu", "cuda" or "auto"; itself if they are there already."""
+        device = choose_device(device)
+        return self if device == self.device else self._map(lambda array: move(array, device))
+
+    def crop(self, *, x: int, y: int, width: int, height: int) -> Statistics:
+        """The rectangle whose top left pixel is in column `x` and row `y`. It may share memory with the whole."""
+        x, y = require_integer("x", x, 0, self.width - 1), require_integer("y", y, 0, self.height - 1)
+        width = require_integer("width", width, 1, self.width - x)
+        height = require_integer("height", height, 1, self.height - y)
+        if (width, height) == (self.width, self.height):
+            return self
+        return self._map(lambda array: array[y : y + height, x : x + width])
+
+    def merge(self, other: Statistics) -> Statistics:
+        """The statistics of both sets of samples, on this one's device. The sets must be independent."""
+        self._require_mergeable(other)
+        other = other.to(self.device)
+        xp = namespace(self.device)
+        count = self.count.astype(xp.float64) + other.count
+        squared_weights = self.squared_weights.astype(xp.float64) + other.squared_weights
+        merged: dict[str, Any] = {"count": count, "squared_weights": squared_weights}
+        if self.histogram is not None:
+            merged["histogram"] = self.histogram + other.histogram
+
+        share = (other.count / xp.where(count > 0, count, 1))[..., None]
+        freedom = _freedom(xp, count, squared_weights)
+        for name, variance in _VARIANCE_OF.items():
+            if getattr(self, name) is None:
+                continue
+            mine, theirs = self._sampled(name), other._sampled(name)
+            step = theirs - mine
+            merged[name] = (mine + share * step).reshape(getattr(self, name).shape)
+            if getattr(self, variance) is not None:
+                products = step[..., _LEFT] * step[..., _RIGHT] if name == "mean" else step * step
+                scatter = products * share * (1 - share) * count[..., None]
+                for part in (self, other):
+                    scatter += part._sampled(variance) * _freedom(xp, part.count, part.squared_weights)
+                merged[variance] = (scatter / xp.where(freedom > 0, freedom, xp.inf)).reshape(
+                    getattr(self, variance).shape
+                )
+        return Statistics(**merged, binning=self.binning, dropped=self.dropped + other.dropped)
+
+    def _require_mergeable(self, other: Statistics) -> None:
+        if not isinstance(other, Statistics):
+            raise ArgumentError(f"can only merge with Statistics, got {type(other).__name__}")
+        if (self.width, self.height) != (other.width, other.height):
+            raise ArgumentError(f"cannot merge {self.width}x{self.height} with {other.width}x{other.height}")
+        if lopsided := sorted(self._arrays().keys() ^ other._arrays().keys()):
+            raise ArgumentError(f"cannot merge: only one side has {', '.join(lopsided)}")
+        if self.binning != other.binning:
+            raise ArgumentError(f"cannot merge histograms of {self.binning} and {other.binning}")
+
+    def _sampled(self, name: str) -> Array:
+        """An array as float64 (H, W, channels), with 0 wherever nothing was sampled."""
+        xp = namespace(self.device)
+        array = getattr(self, name).reshape(self.height, self.width, -1)
+        return xp.where((self.count > 0)[..., None], array, 0).astype(xp.float64)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: array for name in _CHANNELS if (array := getattr(self, name)) is not None}
+
+    def _map(self, change: Callable[[Array], Array]) -> Statistics:
+        return replace(self, **{name: change(array) for name, array in self._arrays().items()})
+
+
+def _freedom(xp: Any, count: Array, squared_weights: Array) -> Array:
+    """What a sum of squared deviations is divided by: n - 1 for unit weights, and 0 for a single sample."""
+    count = count.astype(xp.float64)
+    freedom = count - squared_weights / xp.where(count > 0, count, 1)
+    return xp.where(freedom > 1e-6 * count, freedom, 0)[..., None]

@@ -1,0 +1,7 @@
+// The smallest proof that the GPU works. One thread owns one element.
+#include "pixel.cuh"
+
+extern "C" __global__ void probe(int width, int height, int* squares) {
+    const Pixel pixel = own_pixel(width, height);
+    if (pixel.inside) squares[pixel.index] = pixel.x * pixel.x;
+}
