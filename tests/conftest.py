@@ -1,6 +1,20 @@
 import pytest
 
 from bcdpy.devices import cuda_status
+from tests import emulator
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulate-cuda", action="store_true", help="run the CUDA tests on the CPU: see tests/emulator")
+
+
+def pytest_configure(config):
+    if config.getoption("--emulate-cuda") and not emulator.is_active():
+        emulator.install()
+
+
+def pytest_report_header():
+    return "CUDA is emulated" if emulator.is_active() else None
 
 
 @pytest.fixture
@@ -8,8 +22,16 @@ def cuda():
     """Skips the test, with the reason, unless a kernel can be launched."""
     status = cuda_status()
     if status.card is None:
-        pytest.skip(f"CUDA is unavailable: {status.problem}")
+        (pytest.fail if emulator.is_active() else pytest.skip)(f"CUDA is unavailable: {status.problem}")
     return "cuda"
+
+
+@pytest.fixture
+def real_cuda(cuda):
+    """For a test that is too large for the emulator, or needs what only a card has."""
+    if emulator.is_active():
+        pytest.skip("needs a real GPU")
+    return cuda
 
 
 @pytest.fixture(params=["cpu", "cuda"])
