@@ -1,0 +1,1 @@
+"""Files: OpenEXR images in their many layouts, raw samples, presets and previews."""

@@ -1,0 +1,189 @@
+"""Denoising from one file to another, keeping everything that is not ours to change."""
+
+from __future__ import annotations
+
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bcdpy.arrays import Array, move
+from bcdpy.denoiser import denoise
+from bcdpy.devices import backend, choose_device, cuda_status
+from bcdpy.errors import BcdWarning, Cancelled, FileError, OutOfMemoryError
+from bcdpy.io import exr, layouts, loading, native, preview, three_files
+from bcdpy.io.atomic import replacing, require_apart, require_writable
+from bcdpy.io.source import Selection, Source
+from bcdpy.statistics import Statistics
+
+if TYPE_CHECKING:
+    from bcdpy.classic import ClassicOptions
+
+# Threads that each run a job read and write side by side, and take turns on the device.
+_device_turn = threading.Lock()
+# A frame is interleaved on the GPU, which is much quicker, if it takes no more than this share of the free memory.
+_GPU_SHARE = 1 / 48
+
+
+@dataclass(frozen=True)
+class Job:
+    """One file to denoise. It holds only paths and settings, so it can be sent to another machine."""
+
+    input: str
+    output: str
+    selection: Selection = field(default_factory=Selection)
+    method: str = "guided"
+    quality: str = "default"
+    device: str = "auto"
+    options: ClassicOptions | None = None
+    max_memory: int | None = None
+    threads: int | None = None
+    preview: str | None = None
+    keep_statistics: bool = False
+    full_float: bool = False  # write the colour as float32 even where it was half
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output, self.preview] if self.preview else [self.output]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job did, for people."""
+
+    device: str  # "cpu", or "cuda" and the card's name
+    size: str
+    layers: list[str]
+    used: list[str]
+    notes: list[str]
+    seconds: float
+
+
+def denoise_file(job: Job, progress: Callable[[float], object] | None = None) -> Outcome:
+    """Run a job. Any number of threads may. Nothing is written unless all of it succeeds.
+
+    `progress` is that of `denoise`. Warnings about the input come back as the outcome's notes.
+    """
+    started = time.perf_counter()
+    sources = layouts.find_sources(job.input, job.selection)
+    require_apart((path for source in sources for path in source.files), job.outputs)
+    for path in job.outputs:
+        require_writable(path)
+    if job.method == "classic":
+        _require_histograms(sources)
+    device = choose_device(job.device)
+
+    def report(fraction: float) -> None:
+        if progress and progress(fraction) is False:
+            raise Cancelled(f"denoising {job.input} was cancelled")
+
+    report(0)
+    files = loading.read_files(sources)
+    parts = files[job.input]
+    notes = [note for source in sources for note in source.notes]
+    if any(part.mip_mapped for part in parts):
+        notes.append("it is mip-mapped, and only its largest level is denoised and written")
+    pictures = None
+    results = []
+    for index, source in enumerate(sources):
+        stats = _load(job, source, files, device)
+        image = _denoise(job, stats, device, lambda done, index=index: report((index + done) / len(sources)), notes)  # type: ignore[misc]
+        if job.preview and not pictures:
+            pictures = move(stats.mean, "cpu"), move(image[..., :3], "cpu")
+        results.append(_as_channels(job, source, parts, image))
+        del stats, image
+    parts = _assemble(job, sources, parts, results)
+    del files
+
+    with ExitStack() as stack:
+        report(1)
+        exr.encode(stack.enter_context(replacing(job.output)), parts)
+        if job.preview and pictures:
+            preview.encode(stack.enter_context(replacing(job.preview)), *pictures)
+        report(1)
+    return Outcome(
+        device=f"cuda ({cuda_status().card})" if device == "cuda" else "cpu",
+        size=f"{sources[0].window.width}x{sources[0].window.height}",
+        layers=[source.name for source in sources],
+        used=list(dict.fromkeys(word for source in sources for word in source.uses(job.method))),
+        notes=list(dict.fromkeys(notes)),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def _require_histograms(sources: list[Source]) -> None:
+    for source in sources:
+        if "histogram" not in source.planes:
+            beside = " and ".join(three_files.companion_names(source.path)[0])
+            raise FileError(
+                f"the classic method needs histograms: {source.path} has none, and {beside} are not beside it. "
+                "The guided method of bcd denoise works without them"
+            )
+
+
+def _load(job: Job, source: Source, files: Mapping[str, list[exr.Part]], device: str) -> Statistics:
+    histograms = job.method == "classic"
+    if device == "cuda" and job.max_memory is None:
+        runtime = backend(device, "runtime")
+        planes = sum(len(planes) for key, planes in source.planes.items() if histograms or key != "histogram")
+        if 4 * planes * source.window.width * source.window.height < _GPU_SHARE * runtime.free_memory():
+            with suppress(OutOfMemoryError), runtime.memory_errors():
+                return loading.load(source, files, device, histograms)
+    return loading.load(source, files, "cpu", histograms)
+
+
+def _denoise(job: Job, stats: Statistics, device: str, report: Callable[[float], None], notes: list[str]) -> Array:
+    with _device_turn, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", BcdWarning)
+        report(0)
+        image = denoise(
+            stats,
+            job.method,
+            quality=job.quality,
+            device=device,
+            options=job.options,
+            progress=report,
+            max_memory=job.max_memory,
+            threads=job.threads,
+        )
+    notes.extend(str(warning.message) for warning in caught if warning.category is BcdWarning)
+    return image
+
+
+def _as_channels(job: Job, source: Source, parts: list[exr.Part], image: Array) -> dict[str, exr.Channel]:
+    """The result under the source's channel names, each in the pixel type that it had."""
+    color = source.planes["mean"]
+    layers = [(color[0], image[..., 1])] if len(color) == 1 else [(color[c], image[..., c]) for c in range(3)]
+    layers += [(plane, image[..., 3]) for plane in source.planes.get("alpha", ())]
+    channels = {}
+    for plane, pixels in layers:
+        old = parts[plane.part].channels[plane.channel]
+        dtype = np.dtype(np.float32) if job.full_float else old.pixels.dtype
+        if dtype == np.float16:  # Rounding up to infinity would undo the work.
+            pixels = pixels.clip(-65504, 65504)
+        if dtype.kind == "f":
+            channels[plane.channel] = old._replace(pixels=move(pixels.astype(dtype, order="C"), "cpu", dtype))
+    return channels
+
+
+def _assemble(
+    job: Job, sources: list[Source], parts: list[exr.Part], results: list[dict[str, exr.Channel]]
+) -> list[exr.Part]:
+    """The input's parts with the results in place, and without our statistics unless they were asked for."""
+    parts = list(parts)
+    for source, result in zip(sources, results, strict=True):
+        index = source.planes["mean"][0].part
+        header, channels = parts[index].header, {**parts[index].channels, **result}
+        if source.spent and job.keep_statistics:
+            header = {**header, native.DENOISED: job.method}
+        elif source.spent:
+            header = {name: value for name, value in header.items() if not name.startswith(native.ATTRIBUTE_PREFIX)}
+            spent = {plane.channel for plane in source.spent}
+            channels = {name: channel for name, channel in channels.items() if name not in spent}
+        parts[index] = exr.Part(header, channels)
+    return parts

@@ -1,0 +1,115 @@
+"""Turning a source's channels into `Statistics`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bcdpy.arrays import Array, namespace
+from bcdpy.errors import FileError
+from bcdpy.io import exr
+from bcdpy.io.layers import Plane
+from bcdpy.io.source import Source
+from bcdpy.statistics import Statistics
+
+# Between the colour channels' noise, where a file does not say: a path's brightness varies more than its hue.
+CORRELATION = 0.9
+# Stands in for an unknown count beside the variance of the mean. It cancels out of the noise.
+_NOMINAL_SPP = 64
+_XYZ_TO_RGB = ((3.240479, -1.537150, -0.498535), (-0.969256, 1.875991, 0.041556), (0.055648, -0.204043, 1.057311))
+# The least deviation that a channel is given when it comes from XYZ, as a share of the luminance's.
+_LEAST_DEVIATION = 0.1
+
+
+def read_files(sources: list[Source]) -> dict[str, list[exr.Part]]:
+    return {path: exr.read(path) for path in dict.fromkeys(path for source in sources for path in source.files)}
+
+
+def load(
+    source: Source, files: Mapping[str, list[exr.Part]], device: str = "cpu", histograms: bool = True
+) -> Statistics:
+    """The statistics of a source, interleaved on `device`. `files` are those of `read_files`."""
+    xp = namespace(device)
+    if any(
+        files[plane.path][plane.part].channels[plane.channel].pixels.dtype.kind == "u"
+        for plane in source.planes["mean"]
+    ):
+        raise FileError(f'{source.path}: "{source.name}" holds integers, such as IDs, not colour')
+
+    def planes(key: str) -> list[Array]:
+        return [xp.asarray(_pixels(source, files, each)).astype(np.float32, copy=False) for each in source.planes[key]]
+
+    def triple(key: str) -> list[Array]:
+        return (planes(key) * 3)[:3]
+
+    arrays: dict[str, Any] = {}
+    with np.errstate(all="ignore"):  # NaN and Inf go through to the denoiser, which fills them and says so.
+        for key in source.planes.keys() & {"alpha", "alpha_variance", "squared_weights"}:
+            arrays[key] = planes(key)[0]
+        for key in source.planes.keys() & {"mean", "albedo", "albedo_variance", "normal", "normal_variance"}:
+            arrays[key] = xp.stack(triple(key), axis=-1)
+        if "albedo" in arrays and not (source.ours and source.planes["albedo"][0] in source.spent):
+            albedo = arrays["albedo"]  # Cycles puts emission there.
+            arrays["albedo"] = xp.where(xp.isinf(albedo), albedo, albedo.clip(0, 1))
+
+        shape = source.window.height, source.window.width
+        if "count" in source.planes:
+            count = planes("count")[0] * source.spp if source.spp else planes("count")[0]
+        else:
+            count = xp.full(shape, source.spp or (_NOMINAL_SPP if "variance" in source.planes else 1), np.float32)
+
+        if "variance" in source.planes:
+            variance = triple("variance")
+            if source.variance_kind == "mean":
+                variance = [each * count for each in variance]
+            elif source.variance_kind == "moment":
+                means = triple("first_moment" if "first_moment" in source.planes else "mean")
+                unbias = count / xp.maximum(count - 1, 1)
+                variance = [xp.maximum(m2 - m * m, 0) * unbias for m2, m in zip(variance, means, strict=True)]
+            if source.variance_in_xyz:
+                variance = _variance_in_rgb(xp, variance)
+            if len(source.planes["mean"]) == 1:
+                covariance = [variance[1]] * 6
+            elif "cross" in source.planes and source.variance_kind == "sample":
+                covariance = variance + planes("cross")
+            else:
+                red, green, blue = (xp.sqrt(xp.maximum(each, 0)) for each in variance)
+                covariance = [*variance, *(CORRELATION * each for each in (green * blue, red * blue, red * green))]
+            arrays["covariance"] = xp.stack(covariance, axis=-1)
+
+    if histograms and "histogram" in source.planes:
+        arrays["histogram"] = _interleave(xp, planes("histogram")).reshape(*shape, 3, -1)
+    return Statistics(count=count, **arrays, binning=source.binning, dropped=source.dropped)
+
+
+def _pixels(source: Source, files: Mapping[str, list[exr.Part]], plane: Plane) -> np.ndarray:
+    """A channel over the source's window. Another part may have another window, outside which it is 0."""
+    part = files[plane.path][plane.part]
+    pixels, have, want = part.channels[plane.channel].pixels, part.window, source.window
+    if have == want or plane.path != source.path:
+        return pixels
+    placed = np.zeros((want.height, want.width), pixels.dtype)
+    left, right = max(have.x, want.x), min(have.x + have.width, want.x + want.width)
+    top, bottom = max(have.y, want.y), min(have.y + have.height, want.y + want.height)
+    if left < right and top < bottom:
+        shared = pixels[top - have.y : bottom - have.y, left - have.x : right - have.x]
+        placed[top - want.y : bottom - want.y, left - want.x : right - want.x] = shared
+    return placed
+
+
+def _interleave(xp: Any, planes: list[Array]) -> Array:
+    """`stack` along a last axis. The CPU goes in bands, or sixty planes would each sweep the whole result."""
+    if xp is not np:
+        return xp.stack(planes, axis=-1)
+    height, width = planes[0].shape
+    result = np.empty((height, width, len(planes)), np.float32)
+    rows = max(1, 4096 // width)
+    for top in range(0, height, rows):
+        result[top : top + rows] = np.array([plane[top : top + rows] for plane in planes]).transpose(1, 2, 0)
+    return result
+
+
+def _variance_in_rgb(xp: Any, variance: list[Array]) -> list[Array]:
+    """Without cross terms this is exact only if a pixel's noise has one hue: then deviations convert as colours do."""
+    x, y, z = (xp.sqrt(each) for each in variance)
+    return [xp.square(xp.maximum(a * x + b * y + c * z, _LEAST_DEVIATION * y)) for a, b, c in _XYZ_TO_RGB]

@@ -1,0 +1,62 @@
+"""What the user says about a file, and what we then find in it."""
+
+from dataclasses import dataclass, field
+
+from bcdpy.io.exr import Window
+from bcdpy.io.layers import Plane
+from bcdpy.statistics import Binning
+
+VARIANCE_KINDS = ("sample", "mean", "moment")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Choices that override or complete what a file's names say. The fields are those of the command line."""
+
+    layers: tuple[str, ...] = ()
+    albedo_layer: str | None = None
+    normal_layer: str | None = None
+    variance_layer: str | None = None
+    variance_kind: str | None = None
+    count_layer: str | None = None
+    spp: float | None = None
+    albedo: str | None = None
+    normal: str | None = None
+    histogram: str | None = None
+    covariance: str | None = None
+
+
+@dataclass
+class Source:
+    """One image to denoise, and where each of its arrays is. Made from headers alone.
+
+    `planes` is keyed by the fields of `Statistics`, except that the covariance comes in two halves, "variance" and
+    "cross". One plane in place of three is grey.
+    """
+
+    path: str
+    name: str
+    window: Window
+    planes: dict[str, tuple[Plane, ...]]
+    origins: dict[str, str] = field(default_factory=dict)  # for people: the layer or file behind each key of `planes`
+    variance_kind: str = "sample"  # with "moment", planes["first_moment"] is the mean that goes with it
+    variance_in_xyz: bool = False
+    spp: float | None = None  # the count of every pixel, or the unit of planes["count"]
+    binning: Binning | None = None
+    dropped: int = 0
+    ours: bool = False  # written by bcdpy
+    spent: set[Plane] = field(default_factory=set)  # our statistics channels, which a denoised file does not need
+    notes: list[str] = field(default_factory=list)
+    unused_variance: bool = False  # there is one, but no sample count to go with it
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(plane.path for planes in self.planes.values() for plane in planes))
+
+    def uses(self, method: str) -> list[str]:
+        """What a method takes from it, in words."""
+        words = ["covariance" if "cross" in self.planes else "variance"]
+        if "variance" not in self.planes:
+            words = ["noise estimated from the image"]
+        extras = {"histogram": "histograms"} if method == "classic" else {"albedo": "albedo", "normal": "normal"}
+        return words + [word for key, word in extras.items() if key in self.planes]

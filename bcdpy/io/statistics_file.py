@@ -1,0 +1,50 @@
+"""The public way to read and write statistics."""
+
+import os
+import warnings
+
+from bcdpy.arrays import require_positive
+from bcdpy.errors import ArgumentError, BcdWarning
+from bcdpy.io import exr, layouts, loading, native
+from bcdpy.io.atomic import FilePath
+from bcdpy.io.source import Selection
+from bcdpy.statistics import Statistics
+
+
+def read_statistics(path: FilePath, *, layer: str | None = None, spp: float | None = None) -> Statistics:
+    """Read one image's statistics from an EXR file, into NumPy arrays. Safe to call from any thread.
+
+    The file may be ours, the colour file of the reference tool's three, or a render by Blender, pbrt-v4, Mitsuba or
+    any other renderer. What it lacks is None: a plain image has a mean, a count and no covariance.
+
+    Args:
+        layer: the image to read, if the file holds several.
+        spp: samples a pixel, for a file that does not record them.
+
+    Raises:
+        FileError: the file is missing, damaged or ambiguous.
+    """
+    spp = None if spp is None else require_positive("spp", spp)
+    source = layouts.find_source(_as_text(path), Selection(layers=(layer,) if layer else (), spp=spp))
+    if source.unused_variance:
+        warnings.warn(f"{path} has a variance but no sample count; give spp= to use it", BcdWarning, stacklevel=2)
+    return loading.load(source, loading.read_files([source]))
+
+
+def write_statistics(path: FilePath, stats: Statistics) -> None:
+    """Write statistics, from either device, to one EXR file that `read_statistics` gives back bit for bit.
+
+    Any viewer shows it as the noisy render. An earlier file is replaced only once the new one is complete.
+
+    Raises:
+        FileError: the file cannot be written.
+    """
+    if not isinstance(stats, Statistics):
+        raise ArgumentError(f"stats must be Statistics, got {type(stats).__name__}")
+    exr.write({_as_text(path): [native.to_part(stats, {})]})
+
+
+def _as_text(path: FilePath) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"path must be a str or a Path, got {type(path).__name__}")
+    return os.fsdecode(path)
