@@ -1,0 +1,117 @@
+"""Clocks and meters for the speed benchmark, and large frames made from a small render."""
+
+import pkgutil
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import fields, replace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from bcdpy import Statistics, gpu
+from bcdpy.arrays import Array, device_of, namespace
+from bcdpy.devices import backend
+
+MOST_RUNS = 15
+ENOUGH_SECONDS = 0.25
+
+
+def mirror_array(array: Array, width: int, height: int) -> Array:
+    """Reflect an image at its edges until it fills the size, so that no seam is added. A smaller size crops it."""
+    xp = namespace(device_of(array))
+    for axis, length in ((1, width), (0, height)):
+        forward = np.arange(array.shape[axis], dtype=np.int32)
+        array = array.take(xp.asarray(np.resize(np.concatenate([forward, forward[::-1]]), length)), axis=axis)
+    return array
+
+
+def arrays_of(stats: Statistics) -> dict[str, Array]:
+    return {field.name: array for field in fields(stats) if hasattr(array := getattr(stats, field.name), "shape")}
+
+
+def mirror(stats: Statistics, width: int, height: int) -> Statistics:
+    return replace(stats, **{name: mirror_array(array, width, height) for name, array in arrays_of(stats).items()})
+
+
+def seconds(work: Callable[[], object], device: str, *, warm_up: bool = True) -> float:
+    """The median wall-clock time until the device has finished. Slow work runs once, and quick work many times."""
+    finish = namespace("cuda").cuda.runtime.deviceSynchronize if device == "cuda" else lambda: None
+    if warm_up:
+        work()
+    finish()
+    times: list[float] = []
+    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+        start = time.perf_counter()
+        work()
+        finish()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+@contextmanager
+def _around_launches(wrapper: Callable[[str], AbstractContextManager[None]]) -> Iterator[None]:
+    """Put `wrapper(kernel)` around every launch, in each module that has imported `launch`."""
+    launch = backend("cuda", "runtime").launch
+
+    def wrapped(kernel: str, *arguments: Any, **options: Any) -> None:
+        with wrapper(kernel):
+            launch(kernel, *arguments, **options)
+
+    with ExitStack() as stack:
+        for module in [backend("cuda", found.name) for found in pkgutil.iter_modules(gpu.__path__)]:
+            if getattr(module, "launch", None) is launch:
+                stack.enter_context(mock.patch.object(module, "launch", wrapped))
+        yield
+
+
+def kernel_times(work: Callable[[], object]) -> dict[str, list[float]]:
+    """The seconds of each launch, by kernel. Below about 10 microseconds, they are the cost of launching."""
+    cuda = namespace("cuda").cuda
+    spans = []
+
+    @contextmanager
+    def timed(kernel: str) -> Iterator[None]:
+        start, end = cuda.Event(), cuda.Event()
+        start.record()
+        yield
+        end.record()
+        spans.append((kernel, start, end))
+
+    with _around_launches(timed):
+        work()
+    cuda.runtime.deviceSynchronize()
+    times = defaultdict(list)
+    for kernel, start, end in spans:
+        times[kernel].append(cuda.get_elapsed_time(start, end) / 1000)
+    return times
+
+
+def peak_memory(work: Callable[[], object]) -> tuple[int, int]:
+    """The most bytes that `work` adds: to the arrays in use, and to what the driver counts.
+
+    The second includes the slack of CuPy's pool, newly loaded code, and whatever other processes take meanwhile.
+    """
+    cupy = namespace("cuda")
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    readings = []
+
+    def read() -> None:
+        free, total = cupy.cuda.runtime.memGetInfo()
+        readings.append((pool.used_bytes(), total - free))
+
+    @contextmanager
+    def metered(kernel: str) -> Iterator[None]:
+        yield
+        read()
+
+    read()
+    with _around_launches(metered):
+        work()
+    read()
+    arrays, driver = np.max(readings, axis=0) - readings[0]
+    return int(arrays), int(driver)

@@ -1,0 +1,275 @@
+"""Time bcdpy and Open Image Denoise in one run, on a real render that is mirrored out to each size.
+
+    python -m benchmarks.speed [SECTION ...] [--statistics FILE]
+
+A time is the median of up to 15 warm runs; work that takes over 0.25 s is timed once.
+Rows print as they are measured, and a section that fails or crashes does not stop the others.
+"""
+
+import argparse
+import multiprocessing
+import os
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bcdpy
+from bcdpy.arrays import Array, namespace
+from bcdpy.devices import cuda_status
+from benchmarks import oidn
+from benchmarks.measuring import kernel_times, mirror, mirror_array, peak_memory, seconds
+
+SMALL, HD, UHD, TEN_HD, UHD_8K = (640, 360), (1920, 1080), (3840, 2160), (6072, 3415), (7680, 4320)
+METHODS: dict[str, dict[str, Any]] = {"guided": {}, "fast": {"quality": "fast"}, "classic": {"method": "classic"}}
+MEMORY_LIMIT = 2 * 10**9
+TILE_SAMPLES = 16
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class Source:
+    """The render that all frames are made from."""
+
+    path: Path
+    shrink: int
+
+    @cached_property
+    def stats(self) -> bcdpy.Statistics:
+        if self.path.suffix == ".npz":
+            return bcdpy.Statistics(**np.load(self.path))
+        return bcdpy.read_statistics(self.path)
+
+    def size(self, size: tuple[int, int]) -> tuple[int, int]:
+        return max(size[0] // self.shrink, 1), max(size[1] // self.shrink, 1)
+
+    def frame(self, size: tuple[int, int], device: str, method: str = "guided") -> bcdpy.Statistics:
+        stats = self.stats if method == "classic" else replace(self.stats, histogram=None)
+        return mirror(stats.to(device), *self.size(size))
+
+
+def denoiser(stats: bcdpy.Statistics, method: str, device: str, **options: Any) -> Callable[[], Array]:
+    return partial(bcdpy.denoise, stats, device=device, **METHODS[method], **options)
+
+
+def label(stats: bcdpy.Statistics, name: str) -> str:
+    return f"{name}, {stats.width}x{stats.height}"
+
+
+def report(name: str, value: str, note: str = "") -> None:
+    print(f"  {name:<58}{value:>14}   {note}".rstrip(), flush=True)
+
+
+def ms(duration: float) -> str:
+    return f"{duration * 1000:.2f} ms"
+
+
+def beside_oidn(source: Source, size: tuple[int, int], device: str, threads: int | None = None) -> None:
+    times = {}
+    for method in METHODS:
+        stats = source.frame(size, device, method)
+        if device == "cpu":
+            compile_for_cpu(source, method)
+        times[method] = seconds(denoiser(stats, method, device, threads=threads), device, warm_up=device == "cuda")
+        report(label(stats, method), ms(times[method]))
+    with oidn.prepared(stats, threads=threads or 0) as denoise:
+        peer = seconds(denoise, device)
+    ratios = ", ".join(f"{method} {duration / peer:.2f}" for method, duration in times.items())
+    report(label(stats, "OIDN high, with guides"), ms(peer), f"ours over it: {ratios}")
+
+
+def compile_for_cpu(source: Source, method: str) -> None:
+    denoiser(source.frame((96, 96), "cpu", method), method, "cpu")()
+
+
+def gpu_1080p(source: Source) -> None:
+    """GPU: statistics and result on the device"""
+    beside_oidn(source, HD, "cuda")
+
+
+def gpu_4k(source: Source) -> None:
+    """GPU: the same at 4K"""
+    beside_oidn(source, UHD, "cuda")
+
+
+def gpu_kernels(source: Source) -> None:
+    """GPU: each kernel's share of a frame"""
+    for method in METHODS:
+        stats = source.frame(HD, "cuda", method)
+        denoise = denoiser(stats, method, "cuda")
+        denoise()
+        times = kernel_times(denoise)
+        report(label(stats, method), ms(sum(map(sum, times.values()))), f"{sum(map(len, times.values()))} launches")
+        for kernel, launches in sorted(times.items(), key=lambda item: -sum(item[1])):
+            each = " ".join(f"{duration * 1000:.2f}" for duration in launches[:8]) + " ..." * (len(launches) > 8)
+            report(f"  {kernel}", ms(sum(launches)), f"{len(launches)}: {each}")
+
+
+def gpu_from_host(source: Source) -> None:
+    """GPU: from NumPy statistics to a NumPy image"""
+    for method in METHODS:
+        stats = source.frame(HD, "cpu", method)
+        report(label(stats, method), ms(seconds(denoiser(stats, method, "cuda"), "cuda")))
+
+
+def report_memory(name: str, work: Callable[[], object]) -> None:
+    arrays, driver = peak_memory(work)
+    report(name, f"{arrays / 1e6:.0f} MB", f"{driver / 1e6:.0f} MB by the driver's count")
+
+
+def gpu_memory(source: Source) -> None:
+    """GPU: peak memory beyond the statistics"""
+    for method in METHODS:
+        stats = source.frame(HD, "cuda", method)
+        report_memory(label(stats, method), denoiser(stats, method, "cuda"))
+
+
+def gpu_linearity(source: Source) -> None:
+    """GPU: ten times the pixels"""
+    costs = []
+    for size in (HD, TEN_HD):
+        stats = source.frame(size, "cuda")
+        duration = seconds(denoiser(stats, "guided", "cuda"), "cuda")
+        costs.append(duration / (stats.width * stats.height))
+        report(label(stats, "guided"), ms(duration), f"{costs[-1] / costs[0]:.2f} times the first's time a pixel")
+
+
+def gpu_8k(source: Source) -> None:
+    """GPU: 8K from NumPy statistics under max_memory=2 GB, one run"""
+    denoiser(source.frame(SMALL, "cpu"), "guided", "cuda")()
+    stats = source.frame(UHD_8K, "cpu")
+    start = time.perf_counter()
+    report_memory(label(stats, "peak, guided"), denoiser(stats, "guided", "cuda", max_memory=MEMORY_LIMIT))
+    report(label(stats, "time while metered, guided"), ms(time.perf_counter() - start))
+
+
+def accumulate(source: Source, size: tuple[int, int], tile_side: int, device: str) -> None:
+    """Samples scatter around the render's means, so that they spread over the bins as real ones do."""
+    xp, rng = namespace(device), np.random.default_rng(0)
+    width, height = source.size(size)
+    mean = source.stats.mean[:height, :width, None]
+    noisy = mean * rng.standard_exponential((*mean.shape[:2], TILE_SAMPLES, 1), np.float32)
+    samples = mirror_array(xp.asarray(noisy), width, height)
+    guides = {"albedo": samples.copy(), "normal": samples.copy()}
+    tile = xp.ascontiguousarray(samples[:tile_side, :tile_side])
+    colors = samples.reshape(-1, 3)[: width * height * 4]
+    x, y = (xp.asarray(rng.integers(0, length, len(colors), np.int32)) for length in (width, height))
+
+    def rate(name: str, added: Array, add: Callable[[bcdpy.Accumulator], None]) -> None:
+        with bcdpy.Accumulator(width, height, device=device, histograms=True) as film:
+            duration = seconds(lambda: add(film), device)
+        report(name, f"{added.size / 3 / duration / 1e6:,.0f} M/s", f"{ms(duration)} a call")
+
+    rate(f"{width}x{height} tile", samples, lambda film: film.add_tile(samples))
+    rate(f"{width}x{height} tile, with guides", samples, lambda film: film.add_tile(samples, **guides))
+    rate(f"{tile.shape[1]}x{tile.shape[0]} tile", tile, lambda film: film.add_tile(tile))
+    rate(f"{len(colors):,} scattered at random", colors, lambda film: film.add_samples(x, y, colors))
+
+
+def gpu_accumulate(source: Source) -> None:
+    """GPU: samples accumulated a second, with histograms; tiles have 16 a pixel"""
+    accumulate(source, HD, 256, "cuda")
+    block = namespace("cuda").zeros(2**28 // source.shrink**2, np.float32)
+    report("copy bandwidth, read and written", f"{2 * block.nbytes / seconds(block.copy, 'cuda') / 1e9:,.0f} GB/s")
+
+
+def cpu_accumulate(source: Source) -> None:
+    """CPU, one core: samples accumulated a second, with histograms; tiles have 16 a pixel"""
+    accumulate(source, SMALL, 64, "cpu")
+
+
+def cpu_two_cores(source: Source) -> None:
+    """CPU: two threads"""
+    beside_oidn(source, SMALL, "cpu", threads=2)
+
+
+def cpu_scaling(source: Source, method: str) -> None:
+    compile_for_cpu(source, method)
+    stats = source.frame(SMALL, "cpu", method)
+    times = {}
+    for threads in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
+        times[threads] = seconds(denoiser(stats, method, "cpu", threads=threads), "cpu", warm_up=False)
+        speed_up = f"{times[1] / times[threads]:.1f} times one thread's speed"
+        report(label(stats, f"{method}, threads={threads}"), ms(times[threads]), speed_up)
+
+
+def cpu_scaling_guided(source: Source) -> None:
+    """CPU: guided on 1 to 16 threads"""
+    cpu_scaling(source, "guided")
+
+
+def cpu_scaling_classic(source: Source) -> None:
+    """CPU: classic on 1 to 16 threads"""
+    cpu_scaling(source, "classic")
+
+
+SECTIONS = {
+    section.__name__.replace("_", "-"): section
+    for section in (
+        *(gpu_1080p, gpu_kernels, gpu_memory, gpu_accumulate, gpu_4k, gpu_linearity, gpu_from_host, gpu_8k),
+        *(cpu_two_cores, cpu_accumulate, cpu_scaling_guided, cpu_scaling_classic),
+    )
+}
+
+
+def run_section(name: str, source: Source) -> None:
+    print(f"\n[{name}] {SECTIONS[name].__doc__}", flush=True)
+    start, card = time.perf_counter(), ""
+    if name.startswith("gpu"):
+        status = cuda_status()
+        if status.card is None:
+            print(f"  skipped: {status.problem}", flush=True)
+            return
+        card = f" on the {status.card}"
+        namespace("cuda").get_default_memory_pool().free_all_blocks()
+    SECTIONS[name](source)
+    print(f"  (measured{card} in {time.perf_counter() - start:.1f} s)", flush=True)
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:<21}{section.__doc__}" for name, section in SECTIONS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"sections:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="names, or their beginnings; by default all")
+    default = Path(__file__).parent.parent / "data" / "cornell.exr"
+    parser.add_argument("--statistics", type=Path, default=default, help="EXR or NPZ, with guides and histograms")
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="divide every side by N, for a trial run")
+    arguments = parser.parse_args()
+    if not arguments.statistics.is_file():
+        parser.error(f"{arguments.statistics} does not exist")
+    names = []
+    for prefix in arguments.sections or [""]:
+        if not (matches := [name for name in SECTIONS if name.startswith(prefix)]):
+            parser.error(f"no section begins with {prefix!r}; choose from {', '.join(SECTIONS)}")
+        names += matches
+
+    print(f"bcdpy {bcdpy.__version__}, {arguments.statistics.name}, {CORES} {platform.machine()} cores", flush=True)
+    source, failed = Source(arguments.statistics, arguments.shrink), []
+    # Sections share a child process until one fails: a crash, or a fault that poisons CUDA, then costs only that child.
+    new_worker = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    worker = new_worker()
+    for name in dict.fromkeys(names):
+        try:
+            worker.submit(run_section, name, source).result()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            worker.shutdown()
+            worker = new_worker()
+    worker.shutdown()
+    if failed:
+        print(f"\nFailed: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
