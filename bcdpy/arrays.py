@@ -1,6 +1,7 @@
 """The few things that we do to an array without caring which device holds it."""
 
 import math
+import sys
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -34,11 +35,16 @@ def adopt(value: Any, name: str) -> Array:
     """A NumPy or CuPy view of a caller's array, on the device where it already is."""
     try:
         if device_of(value) == "cpu":
-            return np.asarray(value)
-        xp = namespace("cuda")
-        return value if isinstance(value, xp.ndarray) else xp.from_dlpack(value)
+            array = np.asarray(value)
+        else:
+            xp = namespace("cuda")
+            array = value if isinstance(value, xp.ndarray) else xp.from_dlpack(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise ArgumentError(f"{name} cannot be read as an array: {error}") from error
+    drjit = sys.modules.get("drjit")
+    if drjit and drjit.is_array_v(value) and not drjit.is_tensor_v(value):
+        return array.T  # A Dr.Jit Color3f of n colours exports itself as (3, n).
+    return array
 
 
 def move(array: Array, device: str, dtype: Any = np.float32) -> Array:

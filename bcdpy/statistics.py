@@ -146,7 +146,10 @@ class Statistics:
         return self._map(lambda array: array[y : y + height, x : x + width])
 
     def merge(self, other: Statistics) -> Statistics:
-        """The statistics of both sets of samples, on this one's device. The sets must be independent."""
+        """The statistics of both sets of samples, on this one's device. The sets must be independent.
+
+        Variances are exact to about 1e-7, times the ratio of a pixel's largest weight to the sum of its others.
+        """
         self._require_mergeable(other)
         other = other.to(self.device)
         xp = namespace(self.device)

@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 # Every relaxation except the two that assume no NaN and no Inf.
 FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
 BAND = 32
+unsigned = numba.uint64  # As an index, it spares the test for a negative one.
+_OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
@@ -36,8 +38,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It is cached as part of them."""
-    options = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.jit(**options)(function)
+    return numba.jit(**_OPTIONS)(function)
+
+
+def leaf(function: Callable[..., Any]) -> Any:
+    """A helper for inner loops. It may not allocate or return arrays, and so is spared Numba's reference counting."""
+    return numba.jit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)
 
 
 class _Announcer(event.Listener):
@@ -89,3 +95,12 @@ def memory_errors() -> Iterator[None]:
         raise
     except MemoryError as error:
         raise OutOfMemoryError(f"the machine is out of memory ({error})") from None
+
+
+class Arena:
+    """The host's twin of the GPU's arena. NumPy frees an array as soon as it is dropped, so little is left to do."""
+
+    using = allocating = staticmethod(memory_errors)
+
+    def release(self) -> None:
+        pass

@@ -100,3 +100,35 @@ def memory_errors() -> Iterator[None]:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise OutOfMemoryError(f"the GPU is out of memory ({error})") from None
+
+
+class Arena:
+    """Memory with one owner, on the card that was current at its creation. `release` hands it back to the driver."""
+
+    def __init__(self) -> None:
+        self._card = cupy.cuda.runtime.getDevice()
+        self._pool = cupy.cuda.MemoryPool()
+
+    @contextmanager
+    def using(self) -> Iterator[None]:
+        """Work on the arena's card, in this thread's stream. All of that work has finished when the block ends."""
+        with cupy.cuda.Device(self._card), memory_errors():
+            try:
+                yield
+            finally:
+                synchronize()
+
+    @contextmanager
+    def allocating(self) -> Iterator[None]:
+        """As `using`, and this thread's new arrays come from the arena."""
+        with self.using(), cupy.cuda.using_allocator(self._pool.malloc):
+            yield
+
+    def release(self) -> None:
+        with cupy.cuda.Device(self._card):
+            self._pool.free_all_blocks()
+
+
+def beside(array: Any) -> Any:
+    """A context in which the card that holds `array` is current. A host array leaves the choice as it is."""
+    return cupy.cuda.Device(array.device.id if isinstance(array, cupy.ndarray) else cupy.cuda.runtime.getDevice())

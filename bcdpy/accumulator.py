@@ -1,0 +1,230 @@
+"""The accumulator: bounds, locking and life cycle. The back ends do the arithmetic."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+
+from bcdpy.arrays import Array, move, namespace, require_integer, require_size
+from bcdpy.devices import backend, choose_device
+from bcdpy.errors import ArgumentError, ClosedError
+from bcdpy.regions import Region, RegionLock
+from bcdpy.running_sum import RunningSums
+from bcdpy.samples import EXTRA_CHANNELS, Samples, Sums, adopt_amounts, adopt_coordinates, check_samples
+from bcdpy.statistics import Binning, Statistics
+
+_PER_PIXEL = {3: "(height, width, 3|4)"}
+_PER_SAMPLE = {4: "(height, width, spp, 3|4)"}
+_SWAPPED = "; it would fit with x and y swapped (x is the column, y the row, and arrays are indexed [y, x])"
+
+
+class Accumulator:
+    """Turns a renderer's samples into per-pixel statistics, without keeping the samples.
+
+    Any number of threads and CUDA streams may call any method at once. Each call takes effect whole or, if it raises,
+    not at all, and has finished with its arrays when it returns. Tiles that do not overlap are added in parallel.
+
+    Arrays may come from NumPy, or from CuPy, PyTorch or Dr.Jit, in which case a CUDA accumulator reads them on the
+    GPU. The first add decides whether alpha, albedo and normal are kept, and later ones must bring the same.
+    A sample with NaN or Inf in any of its values is dropped and counted. Albedo is clamped to [0, 1].
+
+    Args:
+        width, height: the image size in pixels.
+        device: "cpu", "cuda", or "auto" for CUDA where it works.
+        histograms: True for the default `Binning`, another `Binning`, or False, which saves 240 bytes a pixel.
+            Only the classic method needs histograms.
+    """
+
+    def __init__(self, width: int, height: int, device: str = "auto", *, histograms: bool | Binning = True) -> None:
+        self._whole = Region(0, 0, *require_size(width, height))
+        if not isinstance(histograms, bool | Binning):
+            raise ArgumentError(f"histograms must be True, False or a Binning, got {histograms!r}")
+        self._binning = Binning() if histograms is True else histograms or None
+        self._device = choose_device(device)
+        self._kernels = backend(self._device, "accumulate")
+        self._memory = backend(self._device, "runtime").Arena()
+        self._regions = RegionLock()
+        self._first_use = threading.Lock()
+        self._extras: tuple[str, ...] | None = None
+        self._running: RunningSums | None = None
+        with self._memory.allocating():
+            histogram = self._zeros(3, self._binning.bins, dtype=np.float32) if self._binning else None
+            self._sums: Sums | None = Sums(self._zeros(3, 4), histogram)
+
+    @property
+    def width(self) -> int:
+        return self._whole.width
+
+    @property
+    def height(self) -> int:
+        return self._whole.height
+
+    @property
+    def device(self) -> str:
+        """Where the sums are kept: "cpu" or "cuda"."""
+        return self._device
+
+    @property
+    def dropped(self) -> int:
+        """How many samples have been dropped for holding NaN or Inf."""
+        with self._regions.hold(self._whole), self._memory.using():
+            return _count_dropped(self._open_sums())
+
+    def add_tile(
+        self, samples: Array, *, x: int = 0, y: int = 0, albedo: Any = None, normal: Any = None, weights: Any = None
+    ) -> None:
+        """Add samples to each pixel of the rectangle whose top left pixel is in column `x` and row `y`.
+
+        Args:
+            samples: linear RGB or RGBA, (height, width, spp, 3|4), or (height, width, 3|4) for one sample a pixel.
+                These are single samples or means of fresh ones: for a sum of all so far, use `add_running_sum`.
+            albedo, normal: shaped as `samples`, with 3 channels.
+            weights: shaped as `samples` without its last axis; not negative. 1 by default.
+        """
+        self._open_sums()
+        batch = check_samples("samples", samples, albedo, normal, weights, _PER_SAMPLE | _PER_PIXEL)
+        region = self._place(batch, x, y)
+        if batch.colors.size:
+            with self._adding(region):
+                self._add_tile(self._sums_for(batch), region, batch)
+
+    def add_samples(
+        self, x: Array, y: Array, colors: Array, *, albedo: Any = None, normal: Any = None, weights: Any = None
+    ) -> None:
+        """Add samples that fall anywhere. Pixels may repeat.
+
+        Args:
+            x, y: (n,) integer columns and rows.
+            colors: (n, 3|4) linear RGB or RGBA.
+            albedo, normal: (n, 3).
+            weights: (n,), not negative. 1 by default.
+        """
+        self._open_sums()
+        batch = check_samples("colors", colors, albedo, normal, weights, {2: "(n, 3|4)"})
+        length = batch.colors.shape[0]
+        x, y = adopt_coordinates("x", x, length), adopt_coordinates("y", y, length)
+        if not length:
+            return
+        left, right, top, bottom = (int(end) for end in (x.min(), x.max(), y.min(), y.max()))
+        region = Region(left, top, right - left + 1, bottom - top + 1)
+        self._require_inside(region, f"the area of the samples (x {left} to {right}, y {top} to {bottom})")
+        with self._adding(region):
+            self._kernels.add_scattered(
+                self._sums_for(batch),
+                self._binning,
+                move(x, self._device, np.int32),
+                move(y, self._device, np.int32),
+                batch.as_runs(self._device, length, 1),
+            )
+
+    def add_running_sum(
+        self, total: Array, count: Any, *, x: int = 0, y: int = 0, albedo: Any = None, normal: Any = None
+    ) -> None:
+        """Add what is new in a renderer's running sum.
+
+        The growth of each pixel since the last call counts as one sample, weighted by the growth of `count`.
+        Call it after each pass, in order: noise can be measured from the second call on, and well from the eighth.
+        Histograms then describe the passes, so the classic method needs a call after every sample.
+
+        Args:
+            total: (height, width, 3|4), the sum of all samples so far. Multiply a running mean by `count`.
+            count: how many samples that is: a number, or (height, width).
+            albedo, normal: (height, width, 3), running sums too.
+        """
+        self._open_sums()
+        totals = check_samples("total", total, albedo, normal, None, _PER_PIXEL)
+        region = self._place(totals, x, y)
+        count = adopt_amounts("count", count)
+        if count.shape not in ((), totals.colors.shape[:2]):
+            raise ArgumentError(f"count must be a number or {totals.colors.shape[:2]}, got {count.shape}")
+        if not (count < np.inf).all():
+            raise ArgumentError("count must be finite")
+        if totals.colors.size:
+            with self._adding(region):
+                self._add_tile(self._sums_for(totals), region, self._running_for(totals).advance(region, totals, count))
+
+    def statistics(self) -> Statistics:
+        """A snapshot of every add that has finished, on this accumulator's device. It outlives the accumulator."""
+        with self._regions.hold(self._whole), self._memory.using():
+            sums = self._open_sums()
+            arrays = self._kernels.summarize(sums)
+            histogram = None if sums.histogram is None else sums.histogram.copy()
+            return Statistics(**arrays, histogram=histogram, binning=self._binning, dropped=_count_dropped(sums))
+
+    def close(self) -> None:
+        """Wait for the calls under way, and free the memory. Closing again does nothing."""
+        with self._regions.hold(self._whole):
+            self._sums = self._running = None
+            self._memory.release()
+
+    def __enter__(self) -> Self:
+        self._open_sums()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Accumulator {self.width}x{self.height} on {self._device}{'' if self._sums else ', closed'}>"
+
+    def _open_sums(self) -> Sums:
+        if (sums := self._sums) is None:
+            raise ClosedError("the accumulator is closed")
+        return sums
+
+    def _zeros(self, *channels: int, dtype: Any = np.float64) -> Array:
+        return namespace(self._device).zeros((self.height, self.width, *channels), dtype)
+
+    def _place(self, batch: Samples, x: int, y: int) -> Region:
+        height, width = batch.colors.shape[:2]
+        region = Region(require_integer("x", x, 0), require_integer("y", y, 0), width, height)
+        self._require_inside(region, f"a tile {width} wide and {height} high at x={x}, y={y}")
+        return region
+
+    def _require_inside(self, region: Region, what: str) -> None:
+        def fits(x: int, y: int, width: int, height: int) -> bool:
+            return 0 <= x <= self.width - width and 0 <= y <= self.height - height
+
+        x, y, width, height = region
+        if not fits(x, y, width, height):
+            hint = (
+                _SWAPPED if fits(y, x, width, height) or fits(x, y, height, width) or fits(y, x, height, width) else ""
+            )
+            raise ArgumentError(f"{what} reaches outside the {self.width}x{self.height} image{hint}")
+
+    @contextmanager
+    def _adding(self, region: Region) -> Iterator[None]:
+        with self._regions.hold(region), self._memory.allocating():
+            yield
+
+    def _add_tile(self, sums: Sums, region: Region, batch: Samples) -> None:
+        spp = batch.colors.shape[2] if batch.colors.ndim == 4 else 1
+        self._kernels.add_tile(
+            sums, self._binning, region, batch.as_runs(self._device, region.width * region.height, spp)
+        )
+
+    def _sums_for(self, batch: Samples) -> Sums:
+        """The sums, with room for the batch's extras if it is the first."""
+        with self._first_use:
+            sums = self._open_sums()
+            if self._extras is None:
+                with self._memory.allocating():  # Leaving it waits for the zeros, which other streams will read.
+                    sums = sums._replace(**{name: self._zeros(2, EXTRA_CHANNELS[name]) for name in batch.extras})
+                self._sums, self._extras = sums, batch.extras
+        if batch.extras != self._extras:
+            first, now = (", ".join(("colour", *extras)) for extras in (self._extras, batch.extras))
+            raise ArgumentError(f"every add must bring what the first did ({first}), but this one has {now}")
+        return sums
+
+    def _running_for(self, totals: Samples) -> RunningSums:
+        with self._first_use:
+            if self._running is None:
+                with self._memory.allocating():
+                    self._running = RunningSums(self.width, self.height, totals, self._device)
+            return self._running
+
+
+def _count_dropped(sums: Sums) -> int:
+    return int(sums.color[:, :, 2, 3].sum())
