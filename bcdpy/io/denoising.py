@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,14 +61,15 @@ class Outcome:
     size: str
     layers: list[str]
     used: list[str]
-    notes: list[str]
+    notes: list[str]  # about the layout, so alike for all frames of a sequence
+    warnings: list[str]  # about the pixels
     seconds: float
 
 
 def denoise_file(job: Job, progress: Callable[[float], object] | None = None) -> Outcome:
     """Run a job. Any number of threads may. Nothing is written unless all of it succeeds.
 
-    `progress` is that of `denoise`. Warnings about the input come back as the outcome's notes.
+    `progress` is that of `denoise`. Warnings about the input come back in the outcome.
     """
     started = time.perf_counter()
     sources = layouts.find_sources(job.input, job.selection)
@@ -78,8 +80,8 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
         _require_histograms(sources)
     device = choose_device(job.device)
 
-    def report(fraction: float) -> None:
-        if progress and progress(fraction) is False:
+    def report(finished: int, fraction: float = 0) -> None:
+        if progress and progress((finished + fraction) / len(sources)) is False:
             raise Cancelled(f"denoising {job.input} was cancelled")
 
     report(0)
@@ -90,9 +92,10 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
         notes.append("it is mip-mapped, and only its largest level is denoised and written")
     pictures = None
     results = []
+    warned: list[str] = []
     for index, source in enumerate(sources):
         stats = _load(job, source, files, device)
-        image = _denoise(job, stats, device, lambda done, index=index: report((index + done) / len(sources)), notes)  # type: ignore[misc]
+        image = _denoise(job, stats, device, partial(report, index), warned)
         if job.preview and not pictures:
             pictures = move(stats.mean, "cpu"), move(image[..., :3], "cpu")
         results.append(_as_channels(job, source, parts, image))
@@ -101,17 +104,18 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
     del files
 
     with ExitStack() as stack:
-        report(1)
+        report(len(sources))
         exr.encode(stack.enter_context(replacing(job.output)), parts)
         if job.preview and pictures:
             preview.encode(stack.enter_context(replacing(job.preview)), *pictures)
-        report(1)
+        report(len(sources))
     return Outcome(
         device=f"cuda ({cuda_status().card})" if device == "cuda" else "cpu",
         size=f"{sources[0].window.width}x{sources[0].window.height}",
         layers=[source.name for source in sources],
         used=list(dict.fromkeys(word for source in sources for word in source.uses(job.method))),
         notes=list(dict.fromkeys(notes)),
+        warnings=warned,
         seconds=time.perf_counter() - started,
     )
 
@@ -137,7 +141,7 @@ def _load(job: Job, source: Source, files: Mapping[str, list[exr.Part]], device:
     return loading.load(source, files, "cpu", histograms)
 
 
-def _denoise(job: Job, stats: Statistics, device: str, report: Callable[[float], None], notes: list[str]) -> Array:
+def _denoise(job: Job, stats: Statistics, device: str, report: Callable[[float], None], warned: list[str]) -> Array:
     with _device_turn, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BcdWarning)
         report(0)
@@ -151,7 +155,7 @@ def _denoise(job: Job, stats: Statistics, device: str, report: Callable[[float],
             max_memory=job.max_memory,
             threads=job.threads,
         )
-    notes.extend(str(warning.message) for warning in caught if warning.category is BcdWarning)
+    warned.extend(str(warning.message) for warning in caught if warning.category is BcdWarning)
     return image
 
 

@@ -57,7 +57,8 @@ def attach(source: Source, part: exr.Part) -> None:
         source.spent |= {Plane(source.path, index, name) for names in _GUIDES.values() for name in names}
     dropped = str(part.header.get(_DROPPED, ""))
     source.dropped = int(dropped) if dropped.isdecimal() else 0
-    if DENOISED in part.header:
+    source.denoised = DENOISED in part.header
+    if source.denoised:
         source.notes.append("it has been denoised before, so its statistics no longer describe its colour")
 
 

@@ -45,6 +45,7 @@ class Source:
     binning: Binning | None = None
     dropped: int = 0
     ours: bool = False  # written by bcdpy
+    denoised: bool = False  # by bcdpy, which kept the statistics
     spent: set[Plane] = field(default_factory=set)  # our statistics channels, which a denoised file does not need
     notes: list[str] = field(default_factory=list)
     unused_variance: bool = False  # there is one, but no sample count to go with it

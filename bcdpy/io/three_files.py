@@ -29,6 +29,12 @@ def companion_names(path: str) -> list[tuple[str, str]]:
     ]
 
 
+def without_companions(inputs: list[str]) -> list[str]:
+    """A wildcard such as *.exr also matches the histogram and covariance files, which are read with their colour."""
+    companions = {name for path in inputs for pair in companion_names(path) for name in pair}
+    return [path for path in inputs if path not in companions]
+
+
 def find_companions(path: str, selection: Selection) -> tuple[str, str] | None:
     """The two files that go with `path`: those that were named, and otherwise those that lie beside it."""
     named = selection.histogram, selection.covariance

@@ -1,0 +1,133 @@
+"""Running jobs on this machine, and telling the user how each went."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
+from typing import TypeAlias
+
+from bcdpy.cli.console import Console, count_of
+from bcdpy.cli.program import DONE, FAILED
+from bcdpy.devices import choose_device, cuda_status, driver_version
+from bcdpy.errors import BcdError, Cancelled
+from bcdpy.io import exr
+from bcdpy.io.denoising import Job, Outcome, denoise_file
+
+Progress: TypeAlias = Callable[[float], object]
+# Each job with its outcome, or with what went wrong, as they finish.
+Results: TypeAlias = Generator[tuple[Job, Outcome | str]]
+
+# A frame in flight holds its channels, their interleaved copy and the result: this many bytes for each value.
+_BYTES_PER_VALUE = 12
+
+
+def run_one(job: Job, console: Console) -> int:
+    _prepare(job, console)
+    with console.progress(job.input) as progress:
+        outcome = denoise_file(job, progress)
+    _describe(job, outcome, console, set())
+    return DONE
+
+
+def run_many(jobs: Sequence[Job], skipped: int, console: Console, runner: Callable[..., Results]) -> int:
+    """Run every job whatever becomes of the others, and list the failures last."""
+    started = time.perf_counter()
+    failures: dict[Job, str] = {}
+    noted: set[str] = set()
+    devices: dict[str, None] = {}
+    if jobs:
+        title = count_of(len(jobs), "file")
+        with console.progress(title) as progress, closing(runner(jobs, console, progress)) as results:
+            for job, result in results:
+                if isinstance(result, str):
+                    failures[job] = result
+                else:
+                    devices[result.device] = None
+                    _describe(job, result, console, noted)
+    console.say(
+        f"denoised {len(jobs) - len(failures)} of {count_of(len(jobs) + skipped, 'file')}"
+        + (f" on {' and '.join(devices)}" if devices else "")
+        + f" in {time.perf_counter() - started:.2f} s"
+        + (f"; skipped {skipped} already done" if skipped else "")
+    )
+    if failures:
+        lines = "".join(f"\n  {job.input}: {failures[job]}" for job in jobs if job in failures)
+        console.error(f"{count_of(len(failures), 'file')} failed:{lines}")
+    return FAILED if failures else DONE
+
+
+def locally(jobs: Sequence[Job], console: Console, progress: Progress) -> Results:
+    """Several frames are in flight: one has the device, while the others are read or written."""
+    device = _prepare(jobs[0], console)
+    stopping, lock = threading.Event(), threading.Lock()
+    shares = dict.fromkeys(jobs, 0.0)
+    total = 0.0
+
+    def advance(job: Job, share: float) -> bool:
+        nonlocal total
+        with lock:
+            total += share - shares[job]
+            shares[job] = share
+            progress(total / len(jobs))
+        return not stopping.is_set()
+
+    pool = ThreadPoolExecutor(_frames_in_flight(jobs, device), "bcd-frame")
+    try:
+        futures = {pool.submit(attempt, job, lambda share, job=job: advance(job, share)): job for job in jobs}  # type: ignore[misc]
+        for future in as_completed(futures):
+            advance(futures[future], 1)
+            yield futures[future], future.result()
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def attempt(job: Job, progress: Progress | None = None) -> Outcome | str:
+    """The outcome of a job, or why there is none."""
+    try:
+        return denoise_file(job, progress)
+    except Cancelled:
+        raise
+    except BcdError as error:
+        return str(error)
+    except Exception as error:  # Whatever one frame does, the rest of the night's work goes on.
+        return f"{type(error).__name__}: {error}"
+
+
+def _prepare(job: Job, console: Console) -> str:
+    exr.limit_threads(job.threads)
+    device = choose_device(job.device)
+    if job.device == "auto" and device == "cpu" and driver_version():
+        console.note(f"the GPU is not used, because {cuda_status().problem}. bcd doctor has the fix")
+    return device
+
+
+def _frames_in_flight(jobs: Sequence[Job], device: str) -> int:
+    import psutil
+
+    # A CPU spends its time denoising, so one frame at each end is enough. A GPU waits for the files.
+    wanted = max(3, min(12, (jobs[0].threads or exr.cores()) * 3 // 4)) if device == "cuda" else 3
+    for job in jobs:
+        with suppress(BcdError):
+            parts = exr.read_header(job.input)
+            # The three-file layout brings about 70 channels that this header does not show.
+            channels = max(70, sum(len(part.channels) for part in parts))
+            size = _BYTES_PER_VALUE * channels * max(part.window.width * part.window.height for part in parts)
+            return max(1, min(wanted, psutil.virtual_memory().available // 2 // size))
+    return wanted
+
+
+def _describe(job: Job, outcome: Outcome, console: Console, noted: set[str]) -> None:
+    for note in outcome.notes:
+        if note not in noted:
+            noted.add(note)
+            console.note(f"{job.input}: {note}")
+    for warning in outcome.warnings:
+        console.warning(f"{job.input}: {warning}")
+    layers = f" ({', '.join(outcome.layers)})" if outcome.layers != ["RGB"] else ""
+    method = job.method if job.quality == "default" else f"{job.method} ({job.quality})"
+    console.say(
+        f"{' and '.join(job.outputs)}: {outcome.size}{layers}, {method} on {outcome.device}, "
+        f"using {', '.join(outcome.used)}; {outcome.seconds:.2f} s"
+    )

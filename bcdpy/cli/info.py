@@ -1,0 +1,91 @@
+"""bcd info"""
+
+import argparse
+from itertools import groupby
+
+from bcdpy.cli import options
+from bcdpy.cli.console import Console, count_of
+from bcdpy.cli.program import DONE, FAILED
+from bcdpy.errors import FileError
+from bcdpy.io import combining, exr, layouts
+from bcdpy.io.raw import open_raw
+from bcdpy.io.source import Selection, Source
+
+SUMMARY = "show what is in a file, and what denoise would use"
+DESCRIPTION = "Show what is in each FILE, and what bcd denoise would use with the same options. Reads only the headers."
+_ROLES = {
+    "mean": "colour",
+    "alpha": "alpha",
+    "count": "samples",
+    "variance": "variance",
+    "histogram": "histograms",
+    "albedo": "albedo",
+    "normal": "normal",
+}
+_KINDS = {"sample": "of one sample", "mean": "of the mean", "moment": "a second moment"}
+_MOST_COMPONENTS = 8
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE... [options]"
+    parser.add_argument("files", nargs="+", type=options.path, metavar="FILE", help="an EXR, or raw samples")
+    options.add_selection(parser)
+
+
+def run(arguments: argparse.Namespace, console: Console) -> int:
+    selection, status = options.selection(arguments), DONE
+    for path in arguments.files:
+        try:
+            if combining.should_be_exr(path):
+                _show_exr(path, selection, console)
+            else:
+                raw = open_raw(path)
+                console.say(
+                    f"{path}: raw samples, {raw.width}x{raw.height}, {raw.spp} a pixel, {'RGBA'[: raw.channels]}"
+                )
+                console.say("bcd accumulate turns them into statistics to denoise")
+        except FileError as error:
+            console.error(str(error))
+            status = FAILED
+    return status
+
+
+def _show_exr(path: str, selection: Selection, console: Console) -> None:
+    parts = exr.read_header(path)
+    console.say(f"{path}: OpenEXR, {parts[0].display_window}, {count_of(len(parts), 'part')}")
+    for part in parts:
+        storage = "mip-mapped" if part.mip_mapped else "tiled" if part.tiled else "scanlines"
+        window = f", data window {part.window}" if part.window != part.display_window else ""
+        name = f' "{part.name}"' if part.name else ""
+        console.say(f"  part{name}: {storage}, {part.compression}{window}")
+        for line in _channel_lines(part):
+            console.say(f"    {line}")
+    for source in layouts.find_sources(path, selection):
+        console.say(f'bcd denoise would use, for "{source.name}":')
+        for key, role in _ROLES.items():
+            console.say(f"  {role:<11} {_origin(source, key)}")
+        for note in source.notes:
+            console.say(f"  note: {note}")
+
+
+def _channel_lines(part: exr.Part) -> list[str]:
+    def order(name: str) -> tuple[str, int, str]:
+        prefix, _, component = name.rpartition(".")
+        return prefix, "RGBA".index(component) if component in ("R", "G", "B", "A") else 4, component
+
+    lines = []
+    for prefix, channels in groupby(sorted(map(order, part.channels)), key=lambda channel: channel[0]):
+        components = [component for _, _, component in channels]
+        if prefix == "Histogram" or (len(components) > _MOST_COMPONENTS and components[0] == "Bin_0000"):
+            components = [components[0], "...", components[-1], f"({len(components)} channels)"]
+        lines.append(f"{prefix}{': ' if prefix else ''}{' '.join(components)}")
+    return lines
+
+
+def _origin(source: Source, key: str) -> str:
+    origin = source.origins.get(key)
+    if origin and key == "variance":
+        return f"{origin} ({_KINDS[source.variance_kind]}{', with covariance' if 'cross' in source.planes else ''})"
+    if origin and key == "histogram" and source.binning:
+        return f"{origin} ({source.binning.bins} bins; for --method classic)"
+    return origin or {"variance": "estimated from the image", "count": "unknown"}.get(key, "none")

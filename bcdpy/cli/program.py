@@ -1,0 +1,63 @@
+"""What all our programs share: exit statuses, errors without tracebacks, and stopping on a signal."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from bcdpy import compiling
+from bcdpy.cli.console import Console
+from bcdpy.errors import BcdError, Cancelled
+from bcdpy.io import exr
+
+DONE, FAILED, WRONG_USAGE = 0, 1, 2
+
+
+class UsageError(BcdError):
+    """The command line contradicts itself, or lacks something."""
+
+
+def run_program(parser: argparse.ArgumentParser, body: Callable[[Console], int]) -> int:
+    console = Console(parser.prog)
+    compiling.listeners.append(console.compiling)
+    try:
+        # The openexr package reports damage on standard output. We report it too, and better.
+        with _stopping_on_signals(console), redirect_stdout(io.StringIO()):
+            return body(console)
+    except UsageError as error:
+        console.error(f"{error}\nSee {parser.prog} --help")
+        return WRONG_USAGE
+    except (KeyboardInterrupt, Cancelled):
+        console.error("cancelled; no partial file was left")
+        return 128 + (console.signal or signal.SIGINT)
+    except BcdError as error:
+        console.error(str(error))
+    except MemoryError as error:
+        console.error(f"the machine is out of memory ({error})")
+    except BrokenPipeError:  # The reader, such as `head`, has had enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        compiling.listeners.remove(console.compiling)
+        exr.limit_threads(None)
+    return FAILED
+
+
+@contextmanager
+def _stopping_on_signals(console: Console) -> Iterator[None]:
+    """Treat a farm manager's SIGTERM as Ctrl-C, and remember either, in case a compiler's callback swallows it."""
+
+    def stop(number: int, frame: object) -> None:
+        console.signal = number
+        raise KeyboardInterrupt
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, stop) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
