@@ -4,6 +4,7 @@ The names below are the whole public API; every submodule is private.
 """
 
 from bcdpy.accumulator import Accumulator
+from bcdpy.classic import ClassicOptions
 from bcdpy.denoiser import denoise
 from bcdpy.errors import (
     ArgumentError,
@@ -27,6 +28,7 @@ __all__ = [
     "BcdWarning",
     "Binning",
     "Cancelled",
+    "ClassicOptions",
     "ClosedError",
     "DeviceError",
     "FileError",
