@@ -32,7 +32,7 @@ def companion_names(path: str) -> list[tuple[str, str]]:
 def without_companions(inputs: list[str]) -> list[str]:
     """A wildcard such as *.exr also matches the histogram and covariance files, which are read with their colour."""
     companions = {name for path in inputs for pair in companion_names(path) for name in pair}
-    return [path for path in inputs if path not in companions]
+    return [path for path in inputs if not (path in companions and _could_be_companion(path))]
 
 
 def find_companions(path: str, selection: Selection) -> tuple[str, str] | None:
@@ -41,7 +41,9 @@ def find_companions(path: str, selection: Selection) -> tuple[str, str] | None:
     if named[0] and named[1]:
         return named[0], named[1]
     schemes = [(named[0] or histogram, named[1] or covariance) for histogram, covariance in companion_names(path)]
-    found = {pair: [Path(each).exists() for each in pair] for pair in schemes}
+    found = {
+        pair: [Path(each).exists() if each in named else _could_be_companion(each) for each in pair] for pair in schemes
+    }
     complete = {(pair[0].lower(), pair[1].lower()): pair for pair in schemes if all(found[pair])}
     if len(complete) > 1:
         choices = ", or ".join(" and ".join(pair) for pair in complete.values())
@@ -77,12 +79,12 @@ def attach(source: Source, histogram_file: str, covariance_file: str) -> None:
 
 def write(path: str, stats: Statistics, attributes: Mapping[str, Any]) -> None:
     """Write `path` and its two companions. Guides have no place in this layout."""
+    stats = stats.to("cpu")
     if stats.histogram is None or stats.covariance is None:
         raise ArgumentError("the three-file layout needs histograms and a covariance")
-    stats = stats.to("cpu")
     # The layout knows only unit weights, so the covariance takes on the factor that keeps the noise the same.
     factor = stats.squared_weights / np.where(stats.count > 0, stats.count, 1)
-    histograms = [*np.moveaxis(np.reshape(stats.histogram, (stats.height, stats.width, -1)), 2, 0), stats.count]
+    histograms = [*np.moveaxis(stats.histogram.reshape(stats.height, stats.width, -1), 2, 0), stats.count]
     covariances = np.moveaxis(stats.covariance * factor[..., None], 2, 0)
     histogram_file, covariance_file = companion_names(path)[0]
     exr.write(
@@ -92,6 +94,14 @@ def write(path: str, stats: Statistics, attributes: Mapping[str, Any]) -> None:
             covariance_file: [exr.new_part(_numbered(covariances), attributes)],
         }
     )
+
+
+def _could_be_companion(path: str) -> bool:
+    """The name is not enough: NAME_cov.exr may be a coverage pass. A damaged file counts, so that it is reported."""
+    try:
+        return Path(path).exists() and "Bin_0000" in exr.read_header(path)[0].channels
+    except FileError:
+        return True
 
 
 def _numbered(planes: Any) -> dict[str, np.ndarray]:

@@ -193,6 +193,11 @@ def test_three_files_under_both_naming_schemes(tmp_path, device, separator):
     assert stats.binning == bcdpy.Binning()
 
 
+def test_a_coverage_pass_is_no_companion(tmp_path):
+    save(tmp_path / "a_cov.exr", split(flat(1)))
+    assert read(save(tmp_path / "a.exr", split(flat(2))))[0].covariance is None
+
+
 def test_companions_that_do_not_fit(tmp_path):
     path, histogram, covariance = copy_box(tmp_path), str(tmp_path / "a_hist.exr"), str(tmp_path / "a_cov.exr")
     with pytest.raises(FileError, match=r"a_cov\.exr holds a covariance and .*a_hist\.exr histograms.*swapped"):
