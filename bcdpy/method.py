@@ -37,3 +37,8 @@ class Method(Protocol):
 
         The tile is clean: every value is finite, every count is positive, and there is a covariance.
         """
+
+
+def portion(report: Report, start: float, end: float) -> Report:
+    """The report for a step that takes the work from `start` to `end`."""
+    return lambda done: report(start * (1 - done) + end * done)

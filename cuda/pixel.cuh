@@ -20,6 +20,7 @@ __device__ inline Index at(int x, int y, int width) { return Index(y) * width + 
 __device__ inline int clamp(int i, int size) { return min(max(i, 0), size - 1); }
 __device__ inline float clip(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
 __device__ inline float square(float value) { return value * value; }
+__device__ inline float reciprocal(float value) { return __fdividef(1.0f, value); }
 
 // Reflects about the first and last pixel, as often as it takes.
 __device__ inline int mirror(int i, int size) {
@@ -41,6 +42,7 @@ __device__ inline float3 operator*(float3 a, float3 b) { return {a.x * b.x, a.y 
 __device__ inline float3 operator/(float3 a, float3 b) { return {a.x / b.x, a.y / b.y, a.z / b.z}; }
 __device__ inline float3 operator*(float3 a, float b) { return {a.x * b, a.y * b, a.z * b}; }
 __device__ inline void operator+=(float3& a, float3 b) { a = a + b; }
+__device__ inline void operator+=(float4& a, float4 b) { a = with_w(xyz(a) + xyz(b), a.w + b.w); }
 
 __device__ inline float sum(float3 v) { return v.x + v.y + v.z; }
 __device__ inline float average(float3 v) { return sum(v) * (1.0f / 3); }
@@ -50,3 +52,17 @@ __device__ inline float3 absolute(float3 v) { return {fabsf(v.x), fabsf(v.y), fa
 __device__ inline float3 lesser(float3 a, float3 b) { return {fminf(a.x, b.x), fminf(a.y, b.y), fminf(a.z, b.z)}; }
 __device__ inline float3 greater(float3 a, float3 b) { return {fmaxf(a.x, b.x), fmaxf(a.y, b.y), fmaxf(a.z, b.z)}; }
 __device__ inline bool all_finite(float3 v) { return isfinite(v.x) && isfinite(v.y) && isfinite(v.z); }
+
+// Of each channel, over the 3x3 pixels around one.
+__device__ inline float3 median3x3(const float* image, int x, int y, int width, int height) {
+    const auto middle = [](float3 a, float3 b, float3 c) { return greater(lesser(a, b), lesser(greater(a, b), c)); };
+    float3 low[3], mid[3], high[3];
+    for (int i = 0; i < 3; ++i) {
+        const float* row = image + 3 * at(0, mirror(y + i - 1, height), width);
+        const float3 a = load3(row + 3 * mirror(x - 1, width)), b = load3(row + 3 * x);
+        const float3 c = load3(row + 3 * mirror(x + 1, width));
+        low[i] = lesser(lesser(a, b), c), mid[i] = middle(a, b, c), high[i] = greater(greater(a, b), c);
+    }
+    return middle(greater(greater(low[0], low[1]), low[2]), middle(mid[0], mid[1], mid[2]),
+                  lesser(lesser(high[0], high[1]), high[2]));
+}

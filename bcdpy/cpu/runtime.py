@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import psutil
 from numba.core import event
 
@@ -104,3 +105,25 @@ class Arena:
 
     def release(self) -> None:
         pass
+
+
+@contextmanager
+def working_on(array: Any, thread_count: int | None) -> Iterator[None]:
+    with threads(thread_count), memory_errors():
+        yield
+
+
+def release_cached_memory() -> None:
+    """NumPy caches nothing."""
+
+
+def empty(shape: tuple[int, ...], channels: int) -> Any:
+    """A float32 image with the height and width of `shape`."""
+    return np.empty((shape[0], shape[1], channels), np.float32)
+
+
+def read_only(array: Any) -> Any:
+    """A caller's array in the one type that kernels are compiled for. An absent image becomes an empty one."""
+    view = np.empty((0, 0, 0), np.float32) if array is None else array.view()
+    view.flags.writeable = False
+    return view

@@ -129,6 +129,19 @@ class Arena:
             self._pool.free_all_blocks()
 
 
-def beside(array: Any) -> Any:
-    """A context in which the card that holds `array` is current. A host array leaves the choice as it is."""
-    return cupy.cuda.Device(array.device.id if isinstance(array, cupy.ndarray) else cupy.cuda.runtime.getDevice())
+@contextmanager
+def working_on(array: Any, threads: int | None) -> Iterator[None]:
+    """Work on the card that holds `array`, or on the current one for a host array. Threads are the CPU's concern."""
+    card = array.device.id if isinstance(array, cupy.ndarray) else cupy.cuda.runtime.getDevice()
+    with cupy.cuda.Device(card), memory_errors():
+        yield
+
+
+def macros(*groups: Any) -> Defines:
+    """Named tuples of constants, as upper-case macros."""
+    return tuple((name.upper(), value) for group in groups for name, value in zip(group._fields, group, strict=True))
+
+
+def empty(shape: tuple[int, ...], channels: int) -> Any:
+    """A float32 image with the height and width of `shape`."""
+    return cupy.empty((shape[0], shape[1], channels), np.float32)

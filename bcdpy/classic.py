@@ -1,0 +1,180 @@
+"""Bayesian Collaborative Denoising (Boughida and Boubekeur, 2017): its options, and its stages in order.
+
+docs/classic.md describes the method. The back ends compute each stage, under the names that it has here.
+"""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from bcdpy.arrays import Array, require_integer, require_positive
+from bcdpy.devices import backend
+from bcdpy.errors import ArgumentError
+from bcdpy.method import Frame, Report
+from bcdpy.statistics import Binning, Statistics
+
+MAX_SEARCH_RADIUS = 31  # A row of the search window is the bits of one 64-bit word.
+MAX_PATCH_RADIUS = 2  # A group's two matrices fit in 64 KB of shared memory.
+
+# Every pixel has a rank from 0 to 255, and the pixels between two of these ranks become seeds at the same time.
+# Rounds may grow, because fewer and fewer pixels are unmarked.
+ROUNDS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 88, 120, 176, 256)
+
+RIDGE = 4e-6  # This share of a matrix's diagonal is added before solving, to cover float32's rounding.
+ORTHOGONAL = 0.03  # Jacobi sweeps end after one that met no greater cosine. It leaves about the square of that.
+MAX_SWEEPS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassicOptions:
+    """The parameters of `denoise(method="classic")`, with the reference tool's flags in brackets.
+
+    Attributes:
+        distance_threshold: (-d) the greatest histogram distance between similar patches. More is smoother.
+        search_radius: (-b) how far to look for similar patches, from 0 to 31 pixels.
+        patch_radius: (-w) 0, 1 or 2, for patches of 1x1, 3x3 or 5x5 pixels.
+        scales: (-s) the most levels of the pyramid. A small image gets as many as fit.
+        skip_probability: (-m) how often a patch that already has an estimate is skipped as a seed. 0 is slowest.
+        random_order: (-r) take seeds in a fixed pseudo-random order, and otherwise on ever finer lattices.
+        min_eigenvalue: (-e) the least variance that a matrix is taken to have when it is inverted.
+        spike_filter: (-p) first replace pixels that stand out from their neighbours. It also removes true highlights.
+        spike_factor: (--p-factor) how many standard deviations make a spike.
+    """
+
+    distance_threshold: float = 1.0
+    search_radius: int = 6
+    patch_radius: int = 1
+    scales: int = 3
+    skip_probability: float = 1.0
+    random_order: bool = True
+    min_eigenvalue: float = 1e-8
+    spike_filter: bool = False
+    spike_factor: float = 2.0
+
+    def __post_init__(self) -> None:
+        checked = {
+            "distance_threshold": _require_number("distance_threshold", self.distance_threshold),
+            "search_radius": require_integer("search_radius", self.search_radius, 0, MAX_SEARCH_RADIUS),
+            "patch_radius": require_integer("patch_radius", self.patch_radius, 0, MAX_PATCH_RADIUS),
+            "scales": require_integer("scales", self.scales, 1),
+            "skip_probability": _require_number("skip_probability", self.skip_probability, most=1),
+            "random_order": _require_switch("random_order", self.random_order),
+            "min_eigenvalue": _require_number("min_eigenvalue", self.min_eigenvalue),
+            "spike_filter": _require_switch("spike_filter", self.spike_filter),
+            "spike_factor": require_positive("spike_factor", self.spike_factor),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def _require_number(name: str, value: object, most: float = 1e30) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
+        raise ArgumentError(f"{name} must be a number from 0 to {most:g}, got {value!r}")
+    return float(value)
+
+
+def _require_switch(name: str, value: object) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise ArgumentError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def least_pivot(options: ClassicOptions) -> float:
+    """Even with a `min_eigenvalue` of 0, a pivot's reciprocal must be finite."""
+    return max(options.min_eigenvalue, 1e-30)
+
+
+class Level(NamedTuple):
+    """One scale of the image. Each array is (height, width, channels) float32."""
+
+    colour: Array
+    noise: Array  # the covariance of the colour, as rr, gg, bb, gb, rb, rg
+    count: Array
+    histogram: Array
+
+
+class Groups(NamedTuple):
+    """For the patch centred on each pixel, the patches that are similar to it. It is one of them."""
+
+    rows: Array  # (window, height, width) uint64: bit i of rows[j, y, x] is the patch at (x + i, y + j) - search_radius
+    size: Array  # (height, width) int32; 0 where a patch would leave the image
+
+
+_HALVING_WEIGHTS = Level(colour=1 / 4, noise=1 / 16, count=1.0, histogram=1.0)
+
+
+class Classic:
+    """The method, for one call of `denoise`."""
+
+    def __init__(self, options: ClassicOptions | None = None) -> None:
+        self.options = options or ClassicOptions()
+        self._bins = Binning().bins
+
+    def margin(self, frame: Frame) -> int:
+        # A pixel is in a member of a seed's group, which has another member on its far side.
+        reach = 2 * (self.options.search_radius + self.options.patch_radius) + 1
+        return (reach + 2) * self.alignment(frame) + self.options.spike_filter
+
+    def alignment(self, frame: Frame) -> int:
+        return 1 << max(self._scales(frame.width, frame.height) - 1, 0)
+
+    def bytes_per_pixel(self, device: str) -> int:
+        histogram = 16 * math.ceil(3 * self._bins / 4)
+        level = 40 + histogram
+        groups = 8 * (2 * self.options.search_radius + 1) + 4
+        working = max(histogram, 64) if device == "cuda" else 64
+        return 48 + level * self.options.spike_filter + level // 3 + groups + working
+
+    def select(self, stats: Statistics) -> Statistics:
+        if stats.binning is None:
+            raise ArgumentError(
+                "the classic method needs histograms, and these statistics have none: "
+                'accumulate with histograms=True, or use method="guided"'
+            )
+        self._bins = stats.binning.bins
+        return Statistics(
+            stats.count,
+            stats.mean,
+            stats.covariance,
+            stats.histogram,
+            squared_weights=stats.squared_weights,
+            binning=stats.binning,
+        )
+
+    def denoise(self, tile: Statistics, frame: Frame, report: Report) -> Array:
+        assert tile.histogram is not None
+        pyramid = backend(tile.device, "classic_pyramid")
+        noise = pyramid.estimate_noise(tile.count, tile.squared_weights, tile.covariance)
+        level = Level(tile.mean, noise, tile.count[..., None], tile.histogram.reshape(tile.height, tile.width, -1))
+        if self.options.spike_filter and min(tile.width, tile.height) >= 3:
+            sources = pyramid.find_spike_sources(level.colour, self.options.spike_factor)
+            level = Level(*(pyramid.take(array, sources) for array in level))
+        scales = self._scales(tile.width, tile.height)
+        return self._denoise_scales(tile.device, level, scales, report) if scales else level.colour.copy()
+
+    def _scales(self, width: int, height: int) -> int:
+        """A scale fits if it holds a patch."""
+        return min(self.options.scales, (min(width, height) // (2 * self.options.patch_radius + 1)).bit_length())
+
+    def _denoise_scales(self, device: str, level: Level, scales: int, report: Report) -> Array:
+        if scales == 1:
+            return self._denoise_scale(device, level, report)
+        pyramid = backend(device, "classic_pyramid")
+        coarser = map(pyramid.halve, level, _HALVING_WEIGHTS)
+        coarse = self._denoise_scales(device, Level(*coarser), scales - 1, _part(report, 0, 0.25))
+        fine = self._denoise_scale(device, level, _part(report, 0.25, 1))
+        return pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), coarse)
+
+    def _denoise_scale(self, device: str, level: Level, report: Report) -> Array:
+        select, estimate = backend(device, "classic_select"), backend(device, "classic_estimate")
+        groups = select.select_similar_patches(level, self.options, _part(report, 0, 0.4))
+        seeds = select.choose_seeds(groups, ROUNDS if self.options.skip_probability else (0, 256), self.options)
+        sums = estimate.estimate_large_groups(level, groups, seeds, self.options, _part(report, 0.4, 1))
+        return estimate.aggregate(level, groups, seeds, sums, self.options)
+
+
+def _part(report: Report, start: float, end: float) -> Report:
+    return lambda done: report(start + (end - start) * done)

@@ -1,0 +1,344 @@
+"""Estimates the patches of one group. Every value is a vector of lanes, so 16 groups are estimated at once.
+
+A window is the pixels that a group's candidates cover, row by row. A candidate goes by its patch's top left pixel.
+"""
+
+from typing import Any, NamedTuple
+
+from bcdpy.arrays import Array
+from bcdpy.cpu.lanes import LANES, add_to, aligned_zeros, exp, load, log, splat, sqrt, store
+from bcdpy.cpu.matrices import (
+    add3,
+    add_product,
+    cholesky,
+    clear,
+    invert_lower,
+    load3,
+    plus_scaled,
+    store3,
+    sweep,
+    times_lower,
+    zero3,
+)
+from bcdpy.cpu.runtime import leaf
+from bcdpy.tuning import Grid, Pass
+
+# The window's channels, in threes. Albedo and normal are followed by their summed noise.
+COLOR, VARIANCE, COVARIANCE, ALBEDO, NORMAL, PILOT, TOLERANCE, CHANNELS = 0, 3, 6, 9, 13, 17, 20, 23
+# What a group adds to each pixel near its seed.
+CORRECTION, VOTES, SMOOTH_VARIANCE, TOTALS = 0, 3, 4, 7
+_FEATURES = 8  # position, albedo, normal
+
+
+class Group(NamedTuple):
+    """A thread's working memory. Every array has a last axis of lanes."""
+
+    window: Array  # (pixels, CHANNELS)
+    inside: Array  # (candidates,) 1 if the candidate's centre is in the image, else 0
+    energy: Array  # (candidates,)
+    weight: Array  # (candidates,)
+    share: Array  # (pixels,) how much of the weight lies on each pixel
+    noise: Array  # (9, 6) at each position in the patch
+    features: Array  # (window side, 12) one row of the window, with its colours after the features
+    gram: Array  # (12, 12)
+    residual: Array  # (pixels, 6) the colour and the pilot, less the regression's fit
+    mean: Array  # (9, 6) of the residuals
+    members: Array  # (side, 27) one row of candidates
+    matrix: Array  # (27, 27) the prior, and then the share of each whitened direction that is noise
+    square: Array  # (27, 27)
+    cube: Array  # (27, 27)
+    column: Array  # (27,)
+    factors: Array  # (18, 6) Cholesky factors of the noise, then their inverses
+    whitened: Array  # (27, near candidates)
+    removed: Array  # (near candidates, 27)
+    tile: Array  # (pixels near the seed, TOTALS)
+
+    @staticmethod
+    def allocate(grid: Grid) -> "Group":
+        side, near = 2 * grid.search + 1, 2 * grid.spread + 1
+        candidates, pixels, padded_near = side**2, (side + 2) ** 2, near**2 + -(near**2) % 3
+        shapes = [(pixels, CHANNELS), (candidates,), (candidates,), (candidates,), (pixels,), (9, 6), (side + 2, 12)]
+        shapes += [(12, 12), (pixels, 6), (9, 6), (side, 27), (27, 27), (27, 27), (27, 27), (27,), (18, 6)]
+        shapes += [(27, padded_near), (padded_near, 27), ((near + 2) ** 2, TOTALS)]
+        return Group(*(aligned_zeros(*shape, LANES) for shape in shapes))
+
+
+@leaf
+def estimate_group(group: Group, grid: Grid, tuning: Pass, second: bool) -> None:
+    """From `window` and `inside`, fill `tile`."""
+    side, signal = 2 * grid.search + 1, 3 * second
+    _measure_energy(group.energy, group.window, group.share, side, tuning, second)
+    members = _weigh(group.weight, group.energy, group.inside, side, tuning)
+    _average_patches(group.noise, group.window, VARIANCE, 6, group.weight, side)
+    _spread_weights(group.share, group.weight, side)
+    _regress_on_guides(group, side + 2, members, tuning, second)
+    _average_patches(group.mean, group.residual, 0, 3 + signal, group.weight, side)
+    _gather_prior(group.matrix, group.members, group.residual, group.mean, signal, group.weight)
+
+    unbias = splat(1) if second else 1 / max(1 - 1 / members, 0.05)
+    growth = 1 + tuning.threshold_growth * sqrt(27 / members)
+    _factor_noise(group.factors, group.noise, group.matrix, unbias, tuning)
+    _whiten_prior(group.matrix, group.factors, unbias / (tuning.threshold * growth * growth))
+    sweep(group.matrix, 27, group.column)
+    _sharpen(group.matrix, group.square, group.cube, tuning.sharpenings)
+    _remove_noise(group, grid)
+    _vote(group, grid, tuning)
+
+
+@leaf
+def _sum3(values: tuple[Any, Any, Any]) -> Any:
+    return values[0] + values[1] + values[2]
+
+
+@leaf
+def _position(index: int, width: int) -> int:
+    """From a patch's top left pixel to another of its nine."""
+    return index // 3 * width + index % 3
+
+
+@leaf
+def _color_distance(window: Array, a: int, b: int, values: int, variances: int) -> Any:
+    total = splat(0)
+    for c in range(3):
+        step = load(window, (a, values + c)) - load(window, (b, values + c))
+        total += step * step / (load(window, (a, variances + c)) + (load(window, (b, variances + c)) + 1e-8))
+    return total
+
+
+@leaf
+def _guide_distance(window: Array, a: int, b: int, guide: int, floor: float) -> Any:
+    x, y, z = plus_scaled(load3(window, a, guide), splat(-1), load3(window, b, guide))
+    return (x * x + y * y + z * z) / (load(window, (a, guide + 3)) + (load(window, (b, guide + 3)) + floor))
+
+
+@leaf
+def _measure_energy(energy: Array, window: Array, loudness: Array, side: int, tuning: Pass, second: bool) -> None:
+    width = side + 2
+    seed = side // 2 * (width + 1)
+    values, variances = (PILOT, TOLERANCE) if second else (COLOR, VARIANCE)
+    for pixel in range(width * width):
+        store(loudness, pixel, _sum3(load3(window, pixel, VARIANCE)))
+    seed_loudness = splat(1e-2)
+    for index in range(9):
+        seed_loudness += load(loudness, seed + _position(index, width))
+    for y in range(side):
+        for x in range(side):
+            color, albedo, normal, loud = splat(0), splat(0), splat(0), splat(1e-2)
+            for row in range(3):
+                for offset in range(row * width, row * width + 3):
+                    a, b = y * width + x + offset, seed + offset
+                    color += _color_distance(window, a, b, values, variances)
+                    loud += load(loudness, a)
+                    if not second:
+                        albedo += _guide_distance(window, a, b, ALBEDO, tuning.guide_floor)
+                        normal += _guide_distance(window, a, b, NORMAL, tuning.guide_floor)
+            total = tuning.color_rate * max(color * (1 / 27) - tuning.color_slack, 0)
+            total += tuning.albedo_rate * max(albedo * (1 / 9) - tuning.albedo_slack, 0)
+            total += tuning.normal_rate * max(normal * (1 / 9) - tuning.normal_slack, 0)
+            # A much noisier patch, such as a light's edge, passes every test above and would flood the group.
+            store(energy, y * side + x, total + max(log(loud / seed_loudness) - tuning.loudness_slack, 0))
+
+
+@leaf
+def _weigh(weight: Array, energy: Array, inside: Array, side: int, tuning: Pass) -> Any:
+    """Weights that sum to 1. Returns the effective number of members."""
+    total, squares = splat(0), splat(0)
+    for y in range(side):
+        for x in range(side):
+            falloff = tuning.falloff * ((y - side // 2) ** 2 + (x - side // 2) ** 2)
+            value = exp(0 - min(load(energy, y * side + x) + falloff, 40)) * load(inside, y * side + x)
+            store(weight, y * side + x, value)
+            total, squares = total + value, squares + value * value
+    scale = 1 / total
+    for candidate in range(side * side):
+        store(weight, candidate, load(weight, candidate) * scale)
+    return total * total / squares
+
+
+@leaf
+def _average_patches(out: Array, image: Array, first: int, channels: int, weight: Array, side: int) -> None:
+    for c in range(0, channels, 3):
+        for row in range(3):
+            left, middle, right = zero3(), zero3(), zero3()
+            for y in range(side):
+                for x in range(side):
+                    w, pixel = load(weight, y * side + x), (y + row) * (side + 2) + x
+                    left = plus_scaled(left, w, load3(image, pixel, first + c))
+                    middle = plus_scaled(middle, w, load3(image, pixel + 1, first + c))
+                    right = plus_scaled(right, w, load3(image, pixel + 2, first + c))
+            store3(out, 3 * row, c, left)
+            store3(out, 3 * row + 1, c, middle)
+            store3(out, 3 * row + 2, c, right)
+
+
+@leaf
+def _spread_weights(share: Array, weight: Array, side: int) -> None:
+    clear(share)
+    for y in range(side):
+        for x in range(side):
+            ninth = load(weight, y * side + x) * (1 / 9)
+            for index in range(9):
+                add_to(share, y * (side + 2) + x + _position(index, side + 2), ninth)
+
+
+@leaf
+def _regress_on_guides(group: Group, width: int, members: Any, tuning: Pass, second: bool) -> None:
+    """Fill `residual` with what position, albedo and normal do not explain."""
+    window, gram, features = group.window, group.gram, group.features
+    color, albedo, normal = zero3(), zero3(), zero3()
+    center_y = center_x = albedo_noise = normal_noise = splat(0)
+    for y in range(width):
+        for x in range(width):
+            pixel = y * width + x
+            share = load(group.share, pixel)
+            center_y, center_x = center_y + share * y, center_x + share * x
+            color = plus_scaled(color, share, load3(window, pixel, COLOR))
+            albedo = plus_scaled(albedo, share, load3(window, pixel, ALBEDO))
+            normal = plus_scaled(normal, share, load3(window, pixel, NORMAL))
+            albedo_noise += share * load(window, (pixel, ALBEDO + 3))
+            normal_noise += share * load(window, (pixel, NORMAL + 3))
+
+    clear(gram)
+    for y in range(width):
+        for x in range(width):
+            root = sqrt(load(group.share, y * width + x))
+            store(features, (x, 0), root * (y - center_y) * (1 / 6))
+            store(features, (x, 1), root * (x - center_x) * (1 / 6))
+            for c in range(3):
+                store(features, (x, 2 + c), root * (load(window, (y * width + x, ALBEDO + c)) - albedo[c]))
+                store(features, (x, 5 + c), root * (load(window, (y * width + x, NORMAL + c)) - normal[c]))
+                store(features, (x, 8 + c), root * (load(window, (y * width + x, COLOR + c)) - color[c]))
+        add_product(gram, features, features, True)
+
+    variance = splat(0)
+    for index in range(9):
+        variance += _sum3(load3(group.noise, index, 0)) * (1 / 27)
+    brightness = (color[0] * color[0] + color[1] * color[1] + color[2] * color[2]) * (1 / 3)
+    relative_noise = min(variance / (brightness + 1e-5) / members, 10)
+    position_ridge = relative_noise * tuning.position_ridge
+    albedo_ridge = relative_noise * tuning.albedo_ridge + albedo_noise * (tuning.albedo_noise_ridge / 3)
+    normal_ridge = relative_noise * tuning.normal_ridge + normal_noise * (tuning.normal_noise_ridge / 3)
+    for i in range(_FEATURES):
+        ridge = position_ridge if i < 2 else albedo_ridge if i < 5 else normal_ridge
+        add_to(gram, (i, i), ridge + 1e-6 + 1e-4 * load(gram, (i, i)))
+    sweep(gram, _FEATURES, group.column)
+
+    for c in range(3):
+        slope_y, slope_x = load(gram, (8 + c, 0)) * (1 / 6), load(gram, (8 + c, 1)) * (1 / 6)
+        by_albedo, by_normal = load3(gram, 8 + c, 2), load3(gram, 8 + c, 5)
+        for y in range(width):
+            for x in range(width):
+                pixel = y * width + x
+                fit = color[c] + slope_y * (y - center_y) + slope_x * (x - center_x)
+                for k in range(3):
+                    fit += by_albedo[k] * (load(window, (pixel, ALBEDO + k)) - albedo[k])
+                    fit += by_normal[k] * (load(window, (pixel, NORMAL + k)) - normal[k])
+                store(group.residual, (pixel, c), load(window, (pixel, COLOR + c)) - fit)
+                if second:
+                    store(group.residual, (pixel, 3 + c), load(window, (pixel, PILOT + c)) - fit)
+
+
+@leaf
+def _gather_prior(prior: Array, members: Array, residual: Array, mean: Array, first: int, weight: Array) -> None:
+    side = len(members)
+    clear(prior)
+    for y in range(side):
+        for x in range(side):
+            root = sqrt(load(weight, y * side + x))
+            for index in range(9):
+                pixel = y * (side + 2) + x + _position(index, side + 2)
+                r, g, b = plus_scaled(load3(residual, pixel, first), splat(-1), load3(mean, index, first))
+                store3(members, x, 3 * index, (root * r, root * g, root * b))
+        add_product(prior, members, members, True)
+
+
+@leaf
+def _factor_noise(factors: Array, noise: Array, prior: Array, unbias: Any, tuning: Pass) -> None:
+    for index in range(9):
+        variance, i = load3(noise, index, 0), 3 * index
+        signal = load(prior, (i, i)), load(prior, (i + 1, i + 1)), load(prior, (i + 2, i + 2))
+        grey = _sum3(variance) * (tuning.isotropic_noise / 3) + 1e-9
+        floor = plus_scaled((grey, grey, grey), splat(1e-4), plus_scaled(variance, unbias, signal))
+        factor = cholesky(variance, load3(noise, index, 3), floor)
+        inverse = invert_lower(factor)
+        for k in range(6):
+            store(factors, (index, k), factor[k])
+            store(factors, (9 + index, k), inverse[k])
+
+
+@leaf
+def _whiten_prior(prior: Array, factors: Array, scale: Any) -> None:
+    """prior = I + scale L⁻¹ prior L⁻ᵀ"""
+    for i in range(9):
+        for j in range(i + 1):
+            top = times_lower(factors, 9 + j, load3(prior, 3 * i, 3 * j))
+            middle = times_lower(factors, 9 + j, load3(prior, 3 * i + 1, 3 * j))
+            bottom = times_lower(factors, 9 + j, load3(prior, 3 * i + 2, 3 * j))
+            for c in range(3):
+                column = times_lower(factors, 9 + i, (top[c], middle[c], bottom[c]))
+                for r in range(3):
+                    store(prior, (3 * i + r, 3 * j + c), scale * column[r] + (1 if i == j and r == c else 0))
+
+
+@leaf
+def _sharpen(matrix: Array, square: Array, cube: Array, times: int) -> None:
+    """From -H in the lower triangle, the whole of 3H² - 2H³, applied `times` times."""
+    for i in range(27):
+        for j in range(i + 1):
+            _store_symmetric(matrix, i, j, 0 - load(matrix, (i, j)))
+    for _ in range(times):
+        clear(square)
+        add_product(square, matrix, matrix, True)
+        for i in range(27):
+            for j in range(i):
+                store(square, (j, i), load(square, (i, j)))
+        clear(cube)
+        add_product(cube, square, matrix, True)
+        for i in range(27):
+            for j in range(i + 1):
+                _store_symmetric(matrix, i, j, 3 * load(square, (i, j)) - 2 * load(cube, (i, j)))
+
+
+@leaf
+def _store_symmetric(matrix: Array, i: int, j: int, value: Any) -> None:
+    store(matrix, (i, j), value)
+    store(matrix, (j, i), value)
+
+
+@leaf
+def _remove_noise(group: Group, grid: Grid) -> None:
+    """Fill `removed` with the whitened noise of each candidate near the seed."""
+    near, width, corner = 2 * grid.spread + 1, 2 * grid.search + 3, grid.search - grid.spread
+    for index in range(9):
+        mean = load3(group.mean, index, 0)
+        for y in range(near):
+            for x in range(near):
+                pixel = (corner + y) * width + corner + x + _position(index, width)
+                white = times_lower(
+                    group.factors, 9 + index, plus_scaled(load3(group.residual, pixel, 0), splat(-1), mean)
+                )
+                for c in range(3):
+                    store(group.whitened, (3 * index + c, y * near + x), white[c])
+    clear(group.removed)
+    add_product(group.removed, group.whitened, group.matrix, False)
+
+
+@leaf
+def _vote(group: Group, grid: Grid, tuning: Pass) -> None:
+    near, side, corner = 2 * grid.spread + 1, 2 * grid.search + 1, grid.search - grid.spread
+    for index in range(9):
+        off_center = (tuning.off_center if index // 3 != 1 else 1.0) * (tuning.off_center if index % 3 != 1 else 1.0)
+        store(group.column, index, off_center / (_sum3(load3(group.noise, index, 0)) + tuning.vote_floor))
+    clear(group.tile)
+    for y in range(near):
+        for x in range(near):
+            candidate = (corner + y) * side + corner + x
+            falloff = tuning.vote_falloff * ((y - grid.spread) ** 2 + (x - grid.spread) ** 2)
+            vote = exp(0 - falloff - min(tuning.vote_rate * load(group.energy, candidate), 25))
+            vote *= load(group.inside, candidate)
+            for index in range(9):
+                pixel, say = y * (near + 2) + x + _position(index, near + 2), vote * load(group.column, index)
+                noise = times_lower(group.factors, index, load3(group.removed, y * near + x, 3 * index))
+                add3(group.tile, pixel, CORRECTION, plus_scaled(zero3(), say, noise))
+                add_to(group.tile, (pixel, VOTES), say)
+                add3(group.tile, pixel, SMOOTH_VARIANCE, plus_scaled(zero3(), say, load3(group.noise, index, 0)))

@@ -1,0 +1,48 @@
+"""Launches cuda/repair.cu."""
+
+from typing import Any
+
+import numpy as np
+
+from bcdpy import repair, survey
+from bcdpy.arrays import Array
+from bcdpy.gpu.runtime import cupy, launch_per_pixel
+from bcdpy.statistics import Statistics
+
+_TALLY = ("DAMAGED", "EMPTY", "UNMEASURED", "RIGHT", "BOTTOM", "LEFT", "TOP", "TWO_SAMPLES", "QUIET")
+_DEFINES = (
+    *((name, getattr(survey, name)) for name in _TALLY),
+    ("FILL_REACH", repair.FILL_REACH),
+    ("WIDEST_GAP", repair.WIDEST_GAP),
+)
+VARIANTS = {"repair.cu": [_DEFINES]}
+
+
+def _launch(name: str, shape: tuple[int, ...], *arguments: Any) -> None:
+    launch_per_pixel(f"repair.cu:{name}", shape, *arguments, defines=_DEFINES)
+
+
+def tally(stats: Statistics) -> Array:
+    """On the host: reading it is the one time that denoising waits for the GPU."""
+    damaged = None
+    if stats.histogram is not None:
+        damaged, channels = cupy.zeros(stats.count.shape, np.int32), 3 * stats.histogram.shape[3]
+        _launch("mark_damaged", (stats.height, stats.width * channels), channels, stats.histogram, damaged)
+    counts = cupy.zeros(survey.TALLY_SIZE, np.int32)
+    images = (stats.mean, stats.covariance, stats.albedo, stats.albedo_variance, stats.normal, stats.normal_variance)
+    _launch("tally", stats.count.shape, stats.count, stats.squared_weights, *images, damaged, counts)
+    return counts.get()
+
+
+def fill_missing(array: Array, count: Array, fallback: float) -> Array:
+    filled = cupy.empty_like(array)
+    _launch("fill_missing", count.shape, array.size // count.size, array, count, fallback, filled)
+    return filled
+
+
+def restore_unsampled(image: Array, stats: Statistics) -> None:
+    _launch("restore_unsampled", image.shape, stats.mean, stats.count, image)
+
+
+def attach_alpha(image: Array, color: Array, denoised: Array, alpha: Array) -> None:
+    _launch("attach_alpha", image.shape, color, denoised, alpha, image)

@@ -1,0 +1,13 @@
+"""One scale of the guided method's pyramid, as both back ends hold it."""
+
+from typing import NamedTuple
+
+from bcdpy.arrays import Array
+
+
+class Level(NamedTuple):
+    """Float32 (height, width, channels) in exposed units. Noise is the (co)variance of a pixel's mean."""
+
+    color: Array  # r, g, b
+    noise: Array  # rr, gg, bb, gb, rb, rg
+    guides: Array  # albedo r, g, b and its summed noise; normal x, y, z and its summed noise. Zeros where absent.

@@ -1,0 +1,68 @@
+"""One look at a whole image, before any of it is denoised: its exposure, its sampled area and its faults."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bcdpy.arrays import Array
+from bcdpy.devices import backend
+from bcdpy.method import Frame
+from bcdpy.regions import Region
+from bcdpy.statistics import Statistics
+
+# A back end's `tally` is an int32 array. It counts noisy pixels by the top 16 bits of their brightness as a float,
+# which is 128 bins a stop. After these bins come:
+BINS = 2**15
+DAMAGED, EMPTY, UNMEASURED = BINS, BINS + 1, BINS + 2  # counts of pixels
+RIGHT, BOTTOM, LEFT, TOP = BINS + 3, BINS + 4, BINS + 5, BINS + 6  # how far sampled pixels reach toward each side
+TALLY_SIZE = BINS + 7
+
+TWO_SAMPLES = 0.501  # Σw² / (Σw)² above this is fewer than two effective samples, which measure no noise.
+QUIET = 1e-6  # Noise below this share of the squared brightness is none.
+_MEDIAN, _LOWEST_CEILING, _HIGHEST_CEILING = 0.25, 100.0, 1e6
+
+
+class Survey(NamedTuple):
+    sampled: Region | None  # the smallest rectangle around all samples
+    frame: Frame
+    noisy: bool
+    damaged: int  # sampled pixels with NaN or Inf
+    empty: bool  # whether `sampled` has pixels without samples
+    unmeasured: bool  # whether some pixel's noise has to be estimated from the image
+
+
+def survey(stats: Statistics, device: str, pixels: int) -> Survey:
+    """Statistics on another device go to `device` in bands of at most `pixels` pixels."""
+    rows = stats.height if stats.device == device else max(pixels // stats.width, 1)
+    counts = np.zeros(RIGHT, np.int32)
+    left, top, right, bottom = stats.width, stats.height, 0, 0
+    for y in range(0, stats.height, rows):
+        height = min(rows, stats.height - y)
+        tally = backend(device, "repair").tally(stats.crop(x=0, y=y, width=stats.width, height=height).to(device))
+        counts += tally[:RIGHT]
+        if tally[RIGHT]:
+            left, right = min(left, stats.width - int(tally[LEFT])), max(right, int(tally[RIGHT]))
+            top, bottom = min(top, y + height - int(tally[TOP])), y + int(tally[BOTTOM])
+
+    area = Region(left, top, right - left, bottom - top)
+    outside = stats.count.size - area.width * area.height
+    running = counts[:BINS].cumsum(dtype=np.int32)
+    median, bright = (_percentile(running, share) for share in (0.5, 0.9)) if running[-1] else (_MEDIAN, _MEDIAN)
+    median = min(max(median, 1e-18), 1e18)  # Its square has to be a float32.
+    ceiling = min(max(_LOWEST_CEILING, 4 * bright / median), _HIGHEST_CEILING)
+    return Survey(
+        sampled=area if right else None,
+        frame=Frame(area.width, area.height, _MEDIAN / median, ceiling),
+        noisy=bool(running[-1]),
+        damaged=int(counts[DAMAGED]),
+        empty=bool(counts[EMPTY] > outside),
+        unmeasured=bool(counts[UNMEASURED]),
+    )
+
+
+def _percentile(running: Array, share: float) -> float:
+    rank = share * int(running[-1])
+    index = int(running.searchsorted(np.int32(np.ceil(rank))))
+    before = int(running[index - 1]) if index else 0
+    within = (rank - before) / (int(running[index]) - before)
+    return float(np.uint32((index << 16) + int(within * 0xFFFF)).view(np.float32))

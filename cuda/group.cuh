@@ -1,0 +1,78 @@
+// The shared memory of the guided method's filter. A block owns SEEDS_X by SEEDS_Y seeds, and a warp owns one's group.
+// The macros come from bcdpy/tuning.py. SECOND is 1 in the second pass.
+#pragma once
+#include "pixel.cuh"
+#include "warp.cuh"
+
+constexpr int SIDE = 2 * SEARCH + 1;  // of a group's candidates, which go by their patch's top left pixel
+constexpr int WINDOW = SIDE + 2;      // of the pixels that they cover
+constexpr int NEAR = 2 * SPREAD + 1;  // of the candidates that get an estimate
+constexpr int TILE = NEAR + 2;        // of the pixels that those cover
+constexpr int NEAR_START = SEARCH - SPREAD;
+static_assert(SIDE <= 13 && NEAR <= 8, "a row of the window must fit half a warp, and a row of estimates one product");
+
+constexpr int WARPS = SEEDS_X * SEEDS_Y;
+constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y - 1) + WINDOW, AREA = AREA_X * AREA_Y;
+
+// All the windows of a block, read from the image once.
+struct Area {
+    float4 color[AREA];     // w: the log of the summed variance of the patch that starts here
+    float4 variance[AREA];  // w: covariance gb
+    float4 albedo[AREA], normal[AREA];  // w: summed noise
+    float4 pilot[SECOND ? AREA : 1];    // w: tolerance r
+    float2 covariance[AREA];            // rb, rg
+    float2 tolerance[SECOND ? AREA : 2];  // g, b
+};
+
+// A lower triangular 3x3 matrix.
+struct alignas(16) Lower {
+    float l00, l10, l11, l20, l21, l22;
+
+    __device__ float3 operator*(float3 v) const {
+        return {l00 * v.x, l10 * v.x + l11 * v.y, l20 * v.x + l21 * v.y + l22 * v.z};
+    }
+    __device__ float3 row(int i) const { return i == 0 ? float3{l00, 0, 0} : i == 1 ? float3{l10, l11, 0} : float3{l20, l21, l22}; }
+};
+
+// A patch's nine positions are numbered down its columns.
+__host__ __device__ constexpr int offset_of(int position, int pitch) { return position % 3 * pitch + position / 3; }
+
+// The order of a patch's 27 values. It gives each lane of a tensor-core product all channels of one position,
+// and leaves the ninth position to the last block.
+__host__ __device__ constexpr int dimension(int position, int channel) {
+    return position < 8 ? 8 * channel + position : 24 + channel;
+}
+
+// These pitches keep the lanes of each access in different banks.
+constexpr int WEIGHT_PITCH = 16, RESIDUAL_PITCH = 19, MATRIX_PITCH = 28, REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
+constexpr int RESIDUAL_PLANE = (WINDOW * RESIDUAL_PITCH + 27) / 32 * 32 + 4;
+
+// What one warp works in. Each member of a union is done with before the next is written.
+struct alignas(16) Scratch {
+    union {
+        struct {
+            float matrix[27 * MATRIX_PITCH];
+            float residual[3 * RESIDUAL_PLANE];  // the window, less the regression's fit
+        } work;
+        float removed[27 * REMOVED_PITCH];  // whitened noise, by dimension and near candidate
+        float4 tile[2][TILE * TILE];        // the result: correction and votes; smoothed variance
+    };
+    union {
+        float weight[(SIDE + 4) * WEIGHT_PITCH + 4];  // with a border of two zeros
+        Lower cholesky[2][9];                         // of the noise at each position, and its inverse
+    };
+    float noise[9][6], mean[9][3], say[9];
+    float vote[NEAR * 8];
+
+    __device__ Lower& factor(int position) { return cholesky[0][position]; }
+    __device__ Lower& whiten(int position) { return cholesky[1][position]; }
+    __device__ float& weight_of(int y, int x) { return weight[(y + 2) * WEIGHT_PITCH + x + 2]; }
+    __device__ float3 residual_at(int index) const {
+        return {work.residual[index], work.residual[index + RESIDUAL_PLANE], work.residual[index + 2 * RESIDUAL_PLANE]};
+    }
+};
+
+struct Shared {
+    Area area;
+    Scratch scratch[WARPS];
+};
