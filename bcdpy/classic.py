@@ -13,7 +13,7 @@ import numpy as np
 from bcdpy.arrays import Array, require_integer, require_positive
 from bcdpy.devices import backend
 from bcdpy.errors import ArgumentError
-from bcdpy.method import Frame, Report
+from bcdpy.method import Frame, Report, portion
 from bcdpy.statistics import Binning, Statistics
 
 MAX_SEARCH_RADIUS = 31  # A row of the search window is the bits of one 64-bit word.
@@ -164,17 +164,13 @@ class Classic:
             return self._denoise_scale(device, level, report)
         pyramid = backend(device, "classic_pyramid")
         coarser = map(pyramid.halve, level, _HALVING_WEIGHTS)
-        coarse = self._denoise_scales(device, Level(*coarser), scales - 1, _part(report, 0, 0.25))
-        fine = self._denoise_scale(device, level, _part(report, 0.25, 1))
+        coarse = self._denoise_scales(device, Level(*coarser), scales - 1, portion(report, 0, 0.25))
+        fine = self._denoise_scale(device, level, portion(report, 0.25, 1))
         return pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), coarse)
 
     def _denoise_scale(self, device: str, level: Level, report: Report) -> Array:
         select, estimate = backend(device, "classic_select"), backend(device, "classic_estimate")
-        groups = select.select_similar_patches(level, self.options, _part(report, 0, 0.4))
+        groups = select.select_similar_patches(level, self.options, portion(report, 0, 0.4))
         seeds = select.choose_seeds(groups, ROUNDS if self.options.skip_probability else (0, 256), self.options)
-        sums = estimate.estimate_large_groups(level, groups, seeds, self.options, _part(report, 0.4, 1))
+        sums = estimate.estimate_large_groups(level, groups, seeds, self.options, portion(report, 0.4, 1))
         return estimate.aggregate(level, groups, seeds, sums, self.options)
-
-
-def _part(report: Report, start: float, end: float) -> Report:
-    return lambda done: report(start + (end - start) * done)

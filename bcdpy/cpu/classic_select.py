@@ -1,0 +1,190 @@
+"""The classic method's choice of groups, by histogram distance, and of the seeds whose groups are estimated."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bcdpy.arrays import Array
+from bcdpy.classic import ClassicOptions, Groups, Level
+from bcdpy.cpu.classic_pyramid import clamp
+from bcdpy.cpu.lanes import LANES, above, aligned_zeros, load, splat, store
+from bcdpy.cpu.runtime import BAND, in_parallel, kernel, leaf, over_rows, unsigned
+from bcdpy.method import Report
+
+_TILE_WIDTH = 8 * LANES  # with the rim that only serves the patches inside it
+
+
+def select_similar_patches(level: Level, options: ClassicOptions, report: Report) -> Groups:
+    height, width, bins = level.histogram.shape
+    search, radius = options.search_radius, options.patch_radius
+    rows, size = np.zeros((2 * search + 1, height, width), np.uint64), np.empty((height, width), np.int32)
+
+    def compare_tile(corner: tuple[int, int]) -> None:
+        top, left = corner
+        lines, columns = min(BAND + 2 * radius, height - top), min(_TILE_WIDTH, width - left)
+        padded = columns + -columns % LANES
+        planes = np.empty((lines + search, bins + 1, padded + 2 * search), np.float32)
+        _pack_histograms(planes, level.histogram, level.count, top, left - search)
+        excess = aligned_zeros(2 * search + 1, lines + 1, padded)  # The sums of the last patches read past their line.
+        _compare_patches(rows, planes, excess, top, left, radius, options.distance_threshold)
+
+    corners = list(product(range(0, height - 2 * radius, BAND), range(0, width - 2 * radius, _TILE_WIDTH - 2 * radius)))
+    for done, _ in enumerate(in_parallel(compare_tile, corners), 1):
+        report(done / len(corners))
+    over_rows(_complete_groups, height, rows, size)
+    return Groups(rows, size)
+
+
+def choose_seeds(groups: Groups, rounds: tuple[int, ...], options: ClassicOptions) -> Array:
+    turns, seeds = np.empty(groups.size.shape, np.uint8), np.empty(groups.size.shape, np.uint8)
+    round_of_rank = np.searchsorted(rounds, np.arange(256), "right").astype(np.uint8)
+    skips = round(options.skip_probability * 65536)
+    over_rows(_draw_turns, len(turns), round_of_rank, options.random_order, skips, turns, seeds)
+    order = np.argsort(turns, axis=None, kind="stable")
+    _skip_marked(order, turns.ravel(), groups.rows, groups.size.ravel(), options.patch_radius, seeds.ravel())
+    return seeds
+
+
+@leaf
+def list_members(rows: Array, y: int, x: int, members: Array) -> int:
+    """Writes the index of each member's centre, less that of the seed, and returns how many there are."""
+    search, size = len(rows) // 2, 0
+    for j in range(len(rows)):
+        bits, offset = rows[j, y, x], (j - search) * rows.shape[2] - search
+        while bits:
+            members[unsigned(size)] = offset
+            size, offset, bits = size + np.int64(bits & unsigned(1)), offset + 1, bits >> unsigned(1)
+    return size
+
+
+@kernel
+def _pack_histograms(planes: Array, histogram: Array, count: Array, top: int, left: int) -> None:
+    """Each line gets a plane for each bin, and a last one for the count, so that lanes are neighbouring pixels."""
+    height, width, bins = histogram.shape
+    for line in range(len(planes)):
+        for column in range(planes.shape[2]):
+            y, x = unsigned(min(top + line, height - 1)), unsigned(clamp(left + column, 0, width - 1))
+            for i in range(bins):
+                planes[line, i, column] = histogram[y, x, i]
+            planes[line, bins, column] = count[y, x, 0]
+
+
+@leaf
+def _compare_pixels(planes: Array, y: int, x: int, v: int, u: int, threshold: float) -> Any:
+    """Two patches are similar if the sum of this over their pixels is at most 0."""
+    bins = planes.shape[1] - 1
+    ratio = load(planes, (y, bins, x)) / load(planes, (v, bins, u))
+    total, counted = splat(0), splat(0)
+    for i in range(bins):
+        mine, theirs = load(planes, (y, i, x)), load(planes, (v, i, u))
+        both, step = mine + theirs, mine - ratio * theirs
+        counts = above(both, 1)
+        total += step * step / max(both, 1) * counts
+        counted += counts
+    return total / ratio - threshold * counted
+
+
+@leaf
+def _sum_patches(excess: Array, side: int) -> None:
+    """Each value becomes the sum over the patch whose top left pixel it is, wherever that patch is whole."""
+    for line in range(len(excess) - side):
+        for column in range(0, excess.shape[1], LANES):
+            total = splat(0)
+            for v in range(side):
+                for u in range(side):
+                    total += load(excess, (line + v, column + u))
+            store(excess, (line, column), total)
+
+
+@kernel
+def _compare_patches(
+    rows: Array, planes: Array, excess: Array, top: int, left: int, radius: int, threshold: float
+) -> None:
+    """Fills the middle and lower rows of the search windows of the patches that lie wholly in one tile."""
+    window, height, width = rows.shape
+    search, lines, columns = window // 2, excess.shape[1] - 1, excess.shape[2]
+    for dy in range(search + 1):
+        for line in range(lines):
+            for column in range(0, columns, LANES):
+                for i in range(window):
+                    value = _compare_pixels(planes, line, column + search, line + dy, column + i, threshold)
+                    store(excess, (i, line, column), value)
+        for i in range(window):
+            _sum_patches(excess[i], 2 * radius + 1)
+            dx = i - search
+            first, last = max(0, -dx - left), min(columns, width - left - max(dx, 0)) - 2 * radius
+            for line in range(min(lines, height - top - dy) - 2 * radius):
+                bits, sums = rows[search + dy, top + radius + line], excess[i, line]
+                for column in range(first, last):
+                    similar = (sums[unsigned(column)] <= 0) | (dy == 0 and dx == 0)
+                    bits[unsigned(left + radius + column)] |= unsigned(similar) << unsigned(i)
+
+
+@leaf
+def _count_bits(bits: Any) -> Any:
+    bits -= bits >> unsigned(1) & unsigned(0x5555555555555555)
+    bits = (bits & unsigned(0x3333333333333333)) + (bits >> unsigned(2) & unsigned(0x3333333333333333))
+    return ((bits + (bits >> unsigned(4))) & unsigned(0x0F0F0F0F0F0F0F0F)) * unsigned(0x0101010101010101) >> unsigned(
+        56
+    )
+
+
+@kernel
+def _complete_groups(top: int, bottom: int, rows: Array, size: Array) -> None:
+    """Similarity is mutual, so the upper rows of a pixel's window are in the windows above."""
+    search, width = len(rows) // 2, rows.shape[2]
+    for y in range(top, bottom):
+        for dy in range(1, min(search, y) + 1):
+            upper, lower = rows[search - dy, y], rows[search + dy, y - dy]
+            for dx in range(-search, search + 1):
+                for x in range(max(0, -dx), min(width, width - dx)):
+                    bit = lower[unsigned(x + dx)] >> unsigned(search - dx) & unsigned(1)
+                    upper[unsigned(x)] |= bit << unsigned(search + dx)
+        for x in range(width):
+            total = unsigned(0)
+            for j in range(len(rows)):
+                total += _count_bits(rows[j, y, x])
+            size[y, x] = total
+
+
+@leaf
+def _hash_pixel(x: int, y: int) -> int:
+    bits = (x | y << 16) & 0xFFFFFFFF
+    for _ in range(3):
+        bits = np.int64((unsigned(bits ^ bits >> 15) * unsigned(0x9E3779B1) + unsigned(1)) & unsigned(0xFFFFFFFF))
+    return bits
+
+
+@leaf
+def _lattice_rank(x: int, y: int) -> int:
+    """The order of a 16x16 ordered dither."""
+    rank = 0
+    for bit in range(4):
+        rank = 4 * rank + 2 * ((x ^ y) >> bit & 1) + (y >> bit & 1)
+    return rank
+
+
+@kernel
+def _draw_turns(
+    top: int, bottom: int, round_of_rank: Array, random: bool, skips: int, turns: Array, stays: Array
+) -> None:
+    """Each pixel's round, from 1 on, and whether it stays a seed when it is marked. `skips` is out of 65536."""
+    for y in range(top, bottom):
+        for x in range(turns.shape[1]):
+            bits = _hash_pixel(x, y)
+            turns[y, x] = round_of_rank[bits >> 24 if random else _lattice_rank(x, y)]
+            stays[y, x] = bits >> 8 & 0xFFFF >= skips
+
+
+@kernel
+def _skip_marked(order: Array, turns: Array, rows: Array, size: Array, radius: int, seeds: Array) -> None:
+    """Turns `stays` into `seeds`. A mark from a pixel's own round is ignored, as it is on the GPU."""
+    width, last = rows.shape[2], turns[order[-1]]
+    marks, members = np.full(len(turns), 255, np.uint8), np.empty(len(rows) ** 2, np.int64)
+    for pixel in order:
+        turn = turns[pixel]
+        seeds[pixel] = (seeds[pixel] or marks[pixel] >= turn) and size[pixel] > 0
+        if seeds[pixel] and turn < last and size[pixel] > 3 * (2 * radius + 1) ** 2:
+            for k in range(list_members(rows, pixel // width, pixel % width, members)):
+                marks[pixel + members[k]] = min(marks[pixel + members[k]], turn)
