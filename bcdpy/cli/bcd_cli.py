@@ -75,6 +75,7 @@ def _run(arguments: argparse.Namespace, console: Console) -> int:
         output=arguments.output,
         selection=Selection(histogram=arguments.histogram or histogram, covariance=arguments.covariance or covariance),
         method="classic",
+        strength=preset.strength,
         device="auto" if use_cuda else "cpu",
         options=ClassicOptions(**_DEFAULTS | preset.options | flags),
         threads=(preset.cores if arguments.ncores is None else arguments.ncores) or None,

@@ -33,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--keep-statistics", action="store_true", help="leave bcdpy's statistics channels in the output")
     add("--method", choices=("guided", "classic"), help="default: guided, or classic with a preset or a classic option")
     add("--quality", choices=("default", "fast"), default="default", help="fast is for previews with the guided method")
+    add("--strength", type=options.strength, metavar="N", help="0 keeps the input, up to 4 is smoother; default: 1")
     options.add_device(parser)
     add("--max-memory", type=options.byte_count, metavar="SIZE", help="denoise in tiles that fit in SIZE, such as 2G")
     add("--threads", type=options.thread_count, metavar="N", help="CPU threads; default: 0, one for each core")
@@ -103,6 +104,7 @@ def _settings(arguments: argparse.Namespace, preset: Preset, console: Console) -
         selection=options.selection(arguments),
         method=method,
         quality=arguments.quality,
+        strength=preset.strength if arguments.strength is None else arguments.strength,
         device=arguments.device or ("auto" if preset.use_cuda else "cpu"),
         options=ClassicOptions(**preset.options | flags) if method == "classic" else None,
         max_memory=arguments.max_memory,
@@ -174,6 +176,7 @@ def _save_preset(arguments: argparse.Namespace, preset: Preset, settings: Job, j
         preset.options | options.classic_flags(arguments),
         use_cuda=settings.device != "cpu",
         cores=settings.threads or 0,
+        strength=settings.strength,
     )
     if len(jobs) == 1 and not arguments.frames:
         companions = three_files.find_companions(jobs[0].input, jobs[0].selection) or (None, None)

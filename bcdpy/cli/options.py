@@ -8,6 +8,7 @@ from typing import Any
 
 from bcdpy.classic import ClassicOptions
 from bcdpy.cli.program import UsageError
+from bcdpy.denoiser import MAX_STRENGTH
 from bcdpy.devices import DEVICES
 from bcdpy.errors import ArgumentError
 from bcdpy.io.presets import MAX_THREADS
@@ -27,6 +28,12 @@ def number(text: str) -> float:
 def positive_number(text: str) -> float:
     if not 0 < (value := number(text)) < 1e30:
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive number below 1e30")
+    return value
+
+
+def strength(text: str) -> float:
+    if not 0 <= (value := number(text)) <= MAX_STRENGTH:
+        raise argparse.ArgumentTypeError(f"'{text}' is not from 0 to {MAX_STRENGTH}")
     return value
 
 

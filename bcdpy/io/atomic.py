@@ -20,11 +20,15 @@ def file_errors(verb: str, path: FilePath) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"cannot {verb} {path}: {error.strerror or error}") from None
+    except UnicodeEncodeError as error:
+        raise FileError(
+            f"cannot {verb} {path}: this locale spells names in {error.encoding}; set PYTHONUTF8=1"
+        ) from None
 
 
 def identity(path: FilePath) -> object:
     """A key that is equal for two names of one file, whether it exists yet or not."""
-    with suppress(OSError):
+    with file_errors("find", path), suppress(OSError):
         status = Path(path).stat()
         if status.st_ino:
             return status.st_dev, status.st_ino

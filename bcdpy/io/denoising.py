@@ -40,6 +40,7 @@ class Job:
     selection: Selection = field(default_factory=Selection)
     method: str = "guided"
     quality: str = "default"
+    strength: float = 1.0
     device: str = "auto"
     options: ClassicOptions | None = None
     max_memory: int | None = None
@@ -149,6 +150,7 @@ def _denoise(job: Job, stats: Statistics, device: str, report: Callable[[float],
             stats,
             job.method,
             quality=job.quality,
+            strength=job.strength,
             device=device,
             options=job.options,
             progress=report,

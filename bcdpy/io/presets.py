@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bcdpy.arrays import require_number
 from bcdpy.classic import ClassicOptions
+from bcdpy.denoiser import MAX_STRENGTH
 from bcdpy.errors import ArgumentError, FileError
 from bcdpy.io.atomic import file_errors, identity, replacing
 
@@ -24,7 +26,7 @@ _OPTIONS: dict[str, tuple[str, type]] = {
 }
 _FILES = {"inputColorFile": "color", "inputHistoFile": "histogram", "inputCovarFile": "covariance"}
 _KEYS = {**_OPTIONS, **{key: (name, str) for key, name in _FILES.items()}}
-_KEYS |= {"useCuda": ("use_cuda", bool), "nbOfCores": ("cores", int)}
+_KEYS |= {"useCuda": ("use_cuda", bool), "nbOfCores": ("cores", int), "strength": ("strength", float)}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "a path in quotes"}
 _LARGEST = 2**20  # bytes; a render given in a preset's place is not read whole
 MAX_THREADS = 1024
@@ -38,6 +40,7 @@ class Preset:
     covariance: str | None = None
     use_cuda: bool = True
     cores: int = 0
+    strength: float = 1.0  # our one addition to the reference tool's keys
 
     def companions_of(self, color: str) -> tuple[str | None, str | None]:
         """The preset's histogram and covariance files, unless they are those of another image."""
@@ -82,7 +85,10 @@ def save(path: str, preset: Preset) -> None:
     options = ClassicOptions(**preset.options)
     values = {key: _relative(file, path) for key, name in _FILES.items() if (file := getattr(preset, name))}
     settings = {key: getattr(options, name) for key, (name, _) in _OPTIONS.items()}
-    text = json.dumps({**values, **settings, "useCuda": preset.use_cuda, "nbOfCores": preset.cores}, indent=4)
+    settings |= {"useCuda": preset.use_cuda, "nbOfCores": preset.cores}
+    if preset.strength != 1:
+        settings["strength"] = preset.strength
+    text = json.dumps(values | settings, indent=4)
     with replacing(path) as stream:
         stream.write(f"{text}\n".encode())
 
@@ -99,6 +105,8 @@ def _check(key: str, value: Any) -> Any:
         raise ArgumentError(f"expected {_EXPECTED[kind]}, got {json.dumps(value)}")
     if key in _OPTIONS:
         ClassicOptions(**{name: kind(value)})
+    elif name == "strength":
+        require_number(name, value, MAX_STRENGTH)
     elif name == "cores" and not 0 <= value <= MAX_THREADS:
         raise ArgumentError(f"expected a number from 0 to {MAX_THREADS}, got {value}")
     return kind(value)

@@ -44,6 +44,7 @@ def assert_kept(before, after, changed):
     [
         ([], {}, "guided on {}.*covariance, albedo, normal"),
         (["--quality", "fast"], {"quality": "fast"}, r"guided \(fast\) on {}"),
+        (["--strength", "2.5"], {"strength": 2.5}, "guided at strength 2.5 on {}"),
         (["--method", "classic"], {"method": "classic"}, "classic on {}.*covariance, histograms"),
         (["--scales", "1"], {"method": "classic", "options": bcdpy.ClassicOptions(scales=1)}, "classic on {}"),
     ],
@@ -58,6 +59,12 @@ def test_the_command_gives_what_the_library_gives(bcd, device, flags, arguments,
     assert not [name for name in header if name.startswith("bcd:")]
     assert len(run.out.splitlines()) == 1
     assert re.match(f"a_denoised.exr: 32x24, {used.format(device)}", run.out)
+
+
+def test_strength_0_returns_the_input(bcd):
+    save("a.exr", split(files.noisy(), dtype=np.float16))
+    bcd("denoise", "a.exr", "--strength", 0)
+    assert_kept("a.exr", "a_denoised.exr", "")
 
 
 def test_statistics_are_kept_when_asked_for_but_can_no_longer_be_merged(bcd):
@@ -262,6 +269,7 @@ def test_an_earlier_output_is_replaced_and_a_folder_takes_the_default_names(bcd)
         ("a.exr --meth classic", 2, "unrecognized arguments"),
         ("a.exr --distance-threshold abc", 2, "'abc' is not a number"),
         ("a.exr --distance-threshold 0,8", 2, "use a point"),
+        ("a.exr --strength 5", 2, "'5' is not from 0 to 4"),
         ("a.exr --spp nan", 2, "not a number"),
         ("a.exr --spp 0", 2, "not a positive number"),
         ("a.exr --scales 0", 2, "--scales: scales must"),

@@ -78,6 +78,16 @@ def test_a_saved_preset_means_the_same_to_both_programs(bcd, bcd_cli):
     assert distance("c.exr", "s1") < 1e-4
 
 
+def test_a_preset_keeps_the_strength_and_the_flag_overrides_it(bcd, bcd_cli):
+    files.copy_box(Path(), "box")
+    bcd("denoise", "--scales", 1, "--strength", 0, "--save-preset", "a.bcd.json")
+    bcd_cli("-i", "box.exr", "-a", "a.bcd.json", "-o", "a.exr")
+    bcd("denoise", "box.exr", "--preset", "a.bcd.json", "-o", "b.exr")
+    bcd("denoise", "box.exr", "--preset", "a.bcd.json", "-o", "c.exr", "--strength", 1)
+    unchanged = [np.array_equal(stack(load(f"{name}.exr")), stack(load("box.exr"))) for name in "abc"]
+    assert unchanged == [True, True, False]
+
+
 def test_a_presets_companions_are_not_lent_to_another_image(bcd, raw2bcd):
     raw2bcd(GOLDEN / "tiny.raw", "tiny")
     bcd("denoise", GOLDEN / "box.exr", "-o", "a.exr", "--scales", 1, "--save-preset", "a.bcd.json")

@@ -66,6 +66,7 @@ def test_a_saved_preset_has_every_option_and_relative_paths(tmp_path):
         ('{"nbOfScales": true}', "expected a whole number, got true"),
         ('{"nbOfScales": 0}', '"nbOfScales": scales must'),
         ('{"nbOfScales": Infinity}', "got Infinity"),
+        ('{"strength": 5}', "from 0 to 4"),
         ('{"nbOfCores": -1}', "from 0 to"),
         ('{"histoDistanceThreshold": "0,8"}', 'expected a number, got "0,8"'),
         ('{"histoDistanceThreshold": 0,8}', "not a JSON preset.*line 1"),

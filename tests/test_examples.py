@@ -1,0 +1,117 @@
+"""The examples, the demo's render and the benchmarks, on real path-traced samples."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import OpenEXR
+import pytest
+from PIL import Image
+
+import bcdpy
+from bcdpy.arrays import adopt, device_of, move
+from benchmarks.measuring import arrays_of
+from benchmarks.quality import relative_error
+from examples import path_tracer
+
+ROOT = Path(__file__).parent.parent
+DEMO = ROOT / "data/cornell.exr"
+
+
+def error_falls_by(stats, longer):
+    """How many times relMSE falls. The longer render's own noise counts against the denoiser."""
+    truth = move(longer.mean, "cpu")
+    noisy, clean = (move(image, "cpu") for image in (stats.mean, bcdpy.denoise(stats, device=stats.device)))
+    return relative_error(noisy, truth).mean() / relative_error(clean, truth).mean()
+
+
+def benchmark(name, *arguments):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.fixture
+def mitsuba(device, request):
+    mi = pytest.importorskip("mitsuba")
+    if device == "cuda":
+        request.getfixturevalue("real_cuda")
+    elif "DRJIT_LIBLLVM_PATH" not in os.environ:
+        pytest.skip("set DRJIT_LIBLLVM_PATH to LLVM 19 or later: an older one aborts the process")
+    mi.set_variant("cuda_ad_rgb" if device == "cuda" else "llvm_ad_rgb")
+    return mi
+
+
+def test_mitsuba_samples_are_accumulated_in_place_and_denoised(mitsuba, device):
+    from data.cornell_scene import load_scene
+    from examples.mitsuba_samples import BATCH, render, trace
+
+    scene = load_scene(128, 72)
+    radiance, albedo, normal = trace(scene, seed=0)
+    assert device_of(radiance) == device
+    if device == "cuda":
+        first, second = adopt(radiance, "radiance"), adopt(radiance, "radiance")
+        assert first.data.ptr == second.data.ptr, "the samples were copied"
+
+    with bcdpy.Accumulator(128, 72, device) as film, bcdpy.Accumulator(128, 72, device) as longer:
+        film.add_tile(radiance, albedo=albedo, normal=normal)
+        render(scene, longer, seeds=range(1, 17))
+        stats, truth = film.statistics(), longer.statistics()
+    assert stats.device == device
+    assert (stats.count == BATCH).all()
+    np.testing.assert_allclose(move(stats.mean, "cpu"), radiance.numpy().mean(2), rtol=1e-5, atol=1e-7)
+    assert error_falls_by(stats, truth) > 4
+
+
+def test_the_path_tracer_is_denoised_towards_a_longer_render():
+    stats = path_tracer.render(64, 36, spp=16)
+    assert (stats.count == 16).all()
+    assert error_falls_by(stats, path_tracer.render(64, 36, spp=384)) > 4
+
+
+def test_the_path_tracer_writes_a_smoother_picture_beside_the_noisy_one(tmp_path):
+    path_tracer.main(tmp_path / "picture.png", 64, 36)
+    noisy, clean = np.hsplit(np.asarray(Image.open(tmp_path / "picture.png"), float), 2)
+    assert noisy.shape == (36, 64, 3)
+    assert np.abs(np.diff(clean, axis=1)).mean() < 0.7 * np.abs(np.diff(noisy, axis=1)).mean()
+
+
+def test_the_demo_render_is_small_and_complete():
+    assert DEMO.stat().st_size < 4e6
+    stats = bcdpy.read_statistics(DEMO)
+    assert (stats.count == 64).all()
+    assert (stats.histogram.sum(-1) == 64).all()
+    for array in (stats.covariance, stats.albedo, stats.albedo_variance, stats.normal, stats.normal_variance):
+        assert np.isfinite(array).all() and array.any()
+
+
+def test_the_quality_benchmark_scores_cached_statistics(tmp_path):
+    rng = np.random.default_rng(0)
+    with bcdpy.Accumulator(48, 32, "cpu") as film:
+        film.add_tile(rng.exponential(0.3, (32, 48, 16, 3)))
+        np.savez(tmp_path / "grey_16.npz", **arrays_of(film.statistics()))
+    OpenEXR.File({}, {"RGB": np.full((32, 48, 3), 0.3, np.float32)}).write(str(tmp_path / "grey.exr"))
+    peer = {"relmse": 0.01, "display_mse": 0.01, "energy": 1}
+    scores = {"grey": {"size": [48, 32], "reference_noise": 0, "spp": {"16": {"oidn": peer}}}}
+    (tmp_path / "scores.json").write_text(json.dumps(scores))
+
+    options = "--scores", tmp_path / "scores.json", "--cache", tmp_path, "--crops", tmp_path, "--spp", 16
+    result = benchmark("quality", tmp_path, tmp_path, *options, "--methods", "guided")
+    assert result.returncode == 0, result.stderr
+    noisy, guided = ([float(cell) for cell in row.split("|")[2:-1]] for row in result.stdout.splitlines()[2:4])
+    expected = 0.3**2 / 16 / (0.3**2 + 0.01)  # The variance of a mean of 16; 4,608 values measure it to 3%.
+    assert noisy == pytest.approx([expected, expected, expected / peer["relmse"]], rel=0.1)
+    assert guided[0] < expected / 10
+    assert (tmp_path / "grey_16.png").exists()
+
+
+def test_the_speed_benchmark_goes_on_after_a_section_fails(tmp_path):
+    np.savez(tmp_path / "no_histograms.npz", count=np.full((8, 8), 4), mean=np.ones((8, 8, 3)))
+    sections = "cpu-scaling-classic", "cpu-accumulate"
+    result = benchmark("speed", *sections, "--shrink", 16, "--statistics", tmp_path / "no_histograms.npz")
+    assert result.returncode == 1
+    assert "histogram" in result.stderr
+    assert result.stdout.count("M/s") == 4
+    assert result.stdout.endswith("Failed: cpu-scaling-classic\n")
