@@ -68,6 +68,12 @@ def require_positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def require_number(name: str, value: Any, most: float = 1e30) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
+        raise ArgumentError(f"{name} must be a number from 0 to {most:g}, got {value!r}")
+    return float(value)
+
+
 def require_size(width: Any, height: Any) -> tuple[int, int]:
     """Refuse an image size past our limit. Call it before allocating anything."""
     size = require_integer("width", width, 1), require_integer("height", height, 1)

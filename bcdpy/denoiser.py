@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcdpy.arrays import Array, move, namespace, require_integer
+from bcdpy.arrays import Array, move, namespace, require_integer, require_number
 from bcdpy.classic import Classic, ClassicOptions
 from bcdpy.devices import backend, choose_device
 from bcdpy.errors import ArgumentError, BcdWarning, Cancelled, OutOfMemoryError
@@ -19,6 +19,7 @@ from bcdpy.survey import Survey, survey
 from bcdpy.tiles import TooSmall, plan_tiles
 from bcdpy.tuning import QUALITIES
 
+MAX_STRENGTH = 4
 _FREE_SHARE = 0.85  # of the device's free memory, by default
 _ALWAYS_FITS = 2**23  # Up to this many pixels, a GPU is not asked for its free memory first: asking costs more.
 
@@ -28,6 +29,7 @@ def denoise(
     method: str = "guided",
     *,
     quality: str = "default",
+    strength: float = 1.0,
     device: str = "auto",
     options: ClassicOptions | None = None,
     progress: Callable[[float], object] | None = None,
@@ -43,6 +45,8 @@ def denoise(
         stats: what is known of the samples. Pixels with NaN or Inf are filled from around them, with a `BcdWarning`.
         method: "guided", or "classic", the 2017 paper's, which needs histograms.
         quality: "default", or "fast" for previews with the guided method.
+        strength: from 0 to 4. 1 has the least error. Less mixes the input back in, until 0 returns it; more treats
+            the noise as that many times its variance, which is smoother.
         device: "cpu", "cuda", or "auto" for CUDA where it works.
         options: the classic method's parameters.
         progress: called on this thread with the share that is done, from 0 to 1. Returning False raises `Cancelled`.
@@ -59,7 +63,9 @@ def denoise(
             require_integer(name, value, 1)
     chosen = _choose_method(method, quality, options)
     color = chosen.select(stats if stats.alpha is None else replace(stats, alpha=None, alpha_variance=None))
-    job = _Job(choose_device(device), max_memory, _reporter(progress))
+    job = _Job(
+        choose_device(device), require_number("strength", strength, MAX_STRENGTH), max_memory, _reporter(progress)
+    )
 
     with backend(job.device, "runtime").working_on(stats.mean, threads):
         job.report(0)
@@ -106,8 +112,8 @@ def _reporter(progress: Callable[[float], object] | None) -> Report:
 class _Job:
     """Takes an image through a method on one device, within a memory budget."""
 
-    def __init__(self, device: str, max_memory: int | None, report: Report) -> None:
-        self.device, self.report, self._max_memory = device, report, max_memory
+    def __init__(self, device: str, strength: float, max_memory: int | None, report: Report) -> None:
+        self.device, self.report, self._strength, self._max_memory = device, report, strength, max_memory
         self._runtime = backend(device, "runtime")
 
     def run(self, method: Method, stats: Statistics, start: float, end: float) -> tuple[Array, int]:
@@ -145,24 +151,33 @@ class _Job:
         area, frame = found.sampled, found.frame
         tiles = plan_tiles(area, pixels, method.margin(frame) + REPAIR_MARGIN, method.alignment(frame))
         if tiles[0].kept == Region(0, 0, stats.width, stats.height):
-            return move(_denoise_tile(method, stats.to(self.device), found, report), home), found.damaged
+            return move(self._denoise_tile(method, stats.to(self.device), found, report), home), found.damaged
 
         image = move(stats.mean, home).copy()
         for index, tile in enumerate(tiles):
             self._runtime.release_cached_memory()  # Tiles differ in size, so what one left does not suit the next.
             part = stats.crop(**tile.read._asdict()).to(self.device)
-            part = _denoise_tile(method, part, found, portion(report, index / len(tiles), (index + 1) / len(tiles)))
+            share = portion(report, index / len(tiles), (index + 1) / len(tiles))
+            part = self._denoise_tile(method, part, found, share)
             image[tile.kept.slices] = move(part[tile.kept_within_read.slices], home)
             del part
         return image, found.damaged
 
-
-def _denoise_tile(method: Method, tile: Statistics, found: Survey, report: Report) -> Array:
-    clean = repair(tile, found)
-    image = method.denoise(clean, found.frame, report) if found.noisy else clean.mean.copy()
-    if found.empty:
-        backend(tile.device, "repair").restore_unsampled(image, tile)
-    return image
+    def _denoise_tile(self, method: Method, tile: Statistics, found: Survey, report: Report) -> Array:
+        clean, strength = repair(tile, found), self._strength
+        if not (found.noisy and strength):
+            image = clean.mean.copy()
+        elif strength > 1:
+            image = method.denoise(
+                replace(clean, squared_weights=clean.squared_weights * strength), found.frame, report
+            )
+        else:
+            image = method.denoise(clean, found.frame, report)
+            if strength < 1:
+                image = image * strength + clean.mean * (1 - strength)
+        if found.empty:
+            backend(tile.device, "repair").restore_unsampled(image, tile)
+        return image
 
 
 def _with_alpha(job: _Job, method: Method, color: Array, stats: Statistics) -> tuple[Array, int]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bcdpy.devices import backend
+from bcdpy.grain import estimate_noise
 from bcdpy.statistics import Statistics
 from bcdpy.survey import Survey
 
@@ -21,5 +22,5 @@ def repair(stats: Statistics, found: Survey) -> Statistics:
         }
         stats = replace(stats, **filled)
     if found.noisy and (found.unmeasured or found.damaged or found.empty):
-        stats = replace(stats, covariance=kernels.estimate_noise(stats, found.frame.exposure))
+        stats = replace(stats, covariance=estimate_noise(stats, found.frame.exposure, found.grain))
     return stats

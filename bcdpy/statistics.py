@@ -26,6 +26,7 @@ _CHANNELS: dict[str, tuple[int, ...]] = {
 }
 _VARIANCE_OF = {"mean": "covariance", **{name: f"{name}_variance" for name in ("alpha", "albedo", "normal")}}
 _LEFT, _RIGHT = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]  # the factors of rr, gg, bb, gb, rb, rg
+TWO_SAMPLES = 0.501  # Σw² / (Σw)² above this is fewer than two effective samples, which measure no noise.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.devices import backend
+from bcdpy.grain import Grain, judge_grain
 from bcdpy.method import Frame
 from bcdpy.regions import Region
 from bcdpy.statistics import Statistics
@@ -17,7 +18,6 @@ DAMAGED, EMPTY, UNMEASURED = BINS, BINS + 1, BINS + 2  # counts of pixels
 RIGHT, BOTTOM, LEFT, TOP = BINS + 3, BINS + 4, BINS + 5, BINS + 6  # how far sampled pixels reach toward each side
 TALLY_SIZE = BINS + 7
 
-TWO_SAMPLES = 0.501  # Σw² / (Σw)² above this is fewer than two effective samples, which measure no noise.
 QUIET = 1e-6  # Noise below this share of the squared brightness is none.
 _MEDIAN, _LOWEST_CEILING, _HIGHEST_CEILING = 0.25, 100.0, 1e6
 
@@ -29,6 +29,7 @@ class Survey(NamedTuple):
     damaged: int  # sampled pixels with NaN or Inf
     empty: bool  # whether `sampled` has pixels without samples
     unmeasured: bool  # whether some pixel's noise has to be estimated from the image
+    grain: Grain
 
 
 def survey(stats: Statistics, device: str, pixels: int) -> Survey:
@@ -57,6 +58,7 @@ def survey(stats: Statistics, device: str, pixels: int) -> Survey:
         damaged=int(counts[DAMAGED]),
         empty=bool(counts[EMPTY] > outside),
         unmeasured=bool(counts[UNMEASURED]),
+        grain=judge_grain(stats, area),
     )
 
 

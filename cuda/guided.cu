@@ -2,7 +2,6 @@
 // bcdpy/level.py gives the layout, and the macros come from bcdpy/tuning.py.
 #include "pixel.cuh"
 
-__device__ float3 clip3(float3 v, float low, float high) { return lesser(greater(v, splat(low)), splat(high)); }
 __device__ float3 root3(float3 v) { return {sqrtf(v.x), sqrtf(v.y), sqrtf(v.z)}; }
 
 __device__ float4 expose_guide(const float* mean, const float* variance, Index source, float of_mean) {

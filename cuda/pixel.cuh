@@ -51,6 +51,7 @@ __device__ inline float dot(float3 a, float3 b) { return a.x * b.x + a.y * b.y +
 __device__ inline float3 absolute(float3 v) { return {fabsf(v.x), fabsf(v.y), fabsf(v.z)}; }
 __device__ inline float3 lesser(float3 a, float3 b) { return {fminf(a.x, b.x), fminf(a.y, b.y), fminf(a.z, b.z)}; }
 __device__ inline float3 greater(float3 a, float3 b) { return {fmaxf(a.x, b.x), fmaxf(a.y, b.y), fmaxf(a.z, b.z)}; }
+__device__ inline float3 clip3(float3 v, float low, float high) { return lesser(greater(v, splat(low)), splat(high)); }
 __device__ inline bool all_finite(float3 v) { return isfinite(v.x) && isfinite(v.y) && isfinite(v.z); }
 
 // Of each channel, over the 3x3 pixels around one.

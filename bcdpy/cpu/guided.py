@@ -58,7 +58,7 @@ def merge(fine: Array, coarse: Array, pilot: Array) -> Array:
 
 
 def weigh_light(result: Array, filtered: Array, tamed: Array, original: Array) -> Array:
-    """Adds the light above the ceiling to `result`. Returns the light that fireflies lost, and the light that stayed."""
+    """Adds the light above the ceiling to `result`. Returns the light that fireflies lost, and what stayed."""
     magnitude, light = np.empty_like(result), empty(result.shape, 6)
     over_rows(_restore_lamps, len(result), result, magnitude, filtered, tamed)
     over_rows(_weigh_light, len(result), light, magnitude, box(magnitude, 3), tamed, original, STAGES)

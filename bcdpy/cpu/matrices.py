@@ -60,7 +60,7 @@ def add_product(out: Array, a: Array, b: Array, symmetric: bool) -> None:
 
 @leaf
 def sweep(matrix: Array, pivots: int, column: Array) -> None:
-    """Gauss-Jordan on a positive definite [[A, Bᵀ], [B, C]] with `pivots` rows in A. Leaves -A⁻¹ for A, and B A⁻¹ for B."""
+    """Gauss-Jordan on a positive definite [[A, Bᵀ], [B, C]] with `pivots` rows in A: A becomes -A⁻¹, and B, B A⁻¹."""
     size = len(matrix)
     for k in range(pivots):
         for i in range(size):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.cpu.pixels import median3x3, mirror
+from bcdpy.cpu.pixels import mirror
 from bcdpy.cpu.runtime import kernel, leaf, over_rows, read_only
 from bcdpy.repair import FILL_REACH, WIDEST_GAP
-from bcdpy.statistics import Statistics
-from bcdpy.survey import BOTTOM, DAMAGED, EMPTY, LEFT, QUIET, RIGHT, TALLY_SIZE, TOP, TWO_SAMPLES, UNMEASURED
+from bcdpy.statistics import TWO_SAMPLES, Statistics
+from bcdpy.survey import BOTTOM, DAMAGED, EMPTY, LEFT, QUIET, RIGHT, TALLY_SIZE, TOP, UNMEASURED
 
 
 def tally(stats: Statistics) -> Array:

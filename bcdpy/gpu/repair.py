@@ -7,11 +7,12 @@ import numpy as np
 from bcdpy import repair, survey
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import cupy, launch_per_pixel
-from bcdpy.statistics import Statistics
+from bcdpy.statistics import TWO_SAMPLES, Statistics
 
-_TALLY = ("DAMAGED", "EMPTY", "UNMEASURED", "RIGHT", "BOTTOM", "LEFT", "TOP", "TWO_SAMPLES", "QUIET")
+_TALLY = ("DAMAGED", "EMPTY", "UNMEASURED", "RIGHT", "BOTTOM", "LEFT", "TOP", "QUIET")
 _DEFINES = (
     *((name, getattr(survey, name)) for name in _TALLY),
+    ("TWO_SAMPLES", TWO_SAMPLES),
     ("FILL_REACH", repair.FILL_REACH),
     ("WIDEST_GAP", repair.WIDEST_GAP),
 )

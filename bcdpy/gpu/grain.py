@@ -1,0 +1,21 @@
+"""Launches cuda/grain.cu. The twin of bcdpy/cpu/grain.py."""
+
+from bcdpy.arrays import Array
+from bcdpy.gpu.runtime import empty, launch_per_pixel
+from bcdpy.grain import DARK, LARGEST_STEP, OWN_SHARE, Grain
+from bcdpy.statistics import TWO_SAMPLES, Statistics
+
+_DEFINES = (("DARK", DARK), ("LARGEST_STEP", LARGEST_STEP), ("OWN_SHARE", OWN_SHARE), ("TWO_SAMPLES", TWO_SAMPLES))
+VARIANTS = {"grain.cu": [_DEFINES]}
+
+
+def measure_grain(mean: Array, exposure: float) -> tuple[Array, Array]:
+    products, energies = empty(mean.shape, 6), empty(mean.shape, 2)
+    launch_per_pixel("grain.cu:measure_grain", mean.shape, mean, exposure, products, energies, defines=_DEFINES)
+    return products, energies
+
+
+def weigh_grain(stats: Statistics, products: Array, around: Array, energies: Array, grain: Grain) -> Array:
+    inputs = (stats.count, stats.squared_weights, stats.covariance, around, energies, *grain)
+    launch_per_pixel("grain.cu:weigh_grain", products.shape, *inputs, products, defines=_DEFINES)
+    return products

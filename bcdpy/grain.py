@@ -1,0 +1,58 @@
+"""Estimates noise from the image alone, for pixels whose samples do not measure it.
+
+A pixel's difference from its 3x3 median is either noise or detail. Noise is as strong from one pixel to the next as
+over two, and detail is not, so the ratio of those two energies decides how much of the difference counts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bcdpy.arrays import Array, move, namespace
+from bcdpy.devices import backend
+from bcdpy.regions import Region
+from bcdpy.statistics import Statistics
+
+OWN_SHARE = 0.7  # of a pixel's estimate; the rest is its neighbours'
+DARK = 0.0125  # in exposed units, added before taking the logarithm of brightness
+LARGEST_STEP = 1e15  # Its square has to be a float32.
+_NEIGHBOURS, _ENERGY_BOX = 5, 11
+_BLOCK, _BLOCKS = 16, 16  # `judge_grain` reads 16x16 blocks of 16x16 pixels
+
+
+class Grain(NamedTuple):
+    whiteness: float  # From this ratio of the energies on, the whole difference is noise.
+    gain: float
+
+
+SHARP = Grain(0.5, 1.0)
+BLURRED = Grain(0.15, 4.0)  # A wide pixel filter hides most of the noise from the median.
+
+
+def judge_grain(stats: Statistics, area: Region) -> Grain:
+    """BLURRED if much of the image has a visible grain whose spectrum is flat but for its highest frequencies."""
+    if stats.covariance is not None or min(area.width, area.height) < _BLOCK:
+        return SHARP
+    xp, steps = namespace(stats.device), np.arange(_BLOCK)
+    rows = np.linspace(area.y, area.y + area.height - _BLOCK, _BLOCKS).astype(int)[:, None, None, None] + steps[:, None]
+    columns = np.linspace(area.x, area.x + area.width - _BLOCK, _BLOCKS).astype(int)[:, None, None] + steps
+    pixels = stats.mean.reshape(-1, 3).take(xp.asarray((rows * stats.width + columns).ravel()), axis=0)
+    blocks = abs(move(pixels, "cpu", np.float64)).mean(1).reshape(-1, _BLOCK, _BLOCK)
+    blocks = blocks[np.isfinite(blocks).all((1, 2))]
+    blocks = blocks[np.ptp(blocks, (1, 2)) > 0]
+
+    cosines = np.cos(np.pi / _BLOCK * np.outer(steps, steps + 0.5)) * np.sqrt(2 / _BLOCK)
+    power = (cosines @ np.log(blocks + 0.2 * blocks.mean((1, 2), keepdims=True)) @ cosines.T) ** 2
+    low, middle, high = (power[:, band, band].mean((1, 2)) for band in (slice(1, 4), slice(4, 8), slice(11, 16)))
+    flat = low < 2.5 * middle
+    if flat.sum() <= (0.3 if stats.albedo is None else 0.1) * len(flat):  # With guides, it is surely no photograph.
+        return SHARP
+    visible = np.median(middle[flat]) > 0.08**2
+    return BLURRED if visible and np.median(high[flat] / middle[flat]) < 0.3 else SHARP
+
+
+def estimate_noise(stats: Statistics, exposure: float, grain: Grain) -> Array:
+    """The covariance of one sample: the statistics' own where they measure it. Every value must be finite."""
+    kernels, box = backend(stats.device, "grain"), backend(stats.device, "guided").box
+    products, energies = kernels.measure_grain(stats.mean, exposure)
+    return kernels.weigh_grain(stats, products, box(products, _NEIGHBOURS), box(energies, _ENERGY_BOX), grain)

@@ -1,0 +1,35 @@
+// Noise from the image alone. One thread owns one pixel. bcdpy/grain.py has the idea and the macros.
+#include "pixel.cuh"
+
+extern "C" __global__ void measure_grain(int width, int height, const float* mean, float exposure, float* products,
+                                         float2* energies) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const float3 difference = load3(mean + 3 * pixel.index) - median3x3(mean, pixel.x, pixel.y, width, height);
+    const float3 step = clip3(difference, -LARGEST_STEP, LARGEST_STEP);
+    store3(products + 6 * pixel.index, step * step);
+    store3(products + 6 * pixel.index + 3, {step.y * step.z, step.x * step.z, step.x * step.y});
+
+    const auto z = [&](int dx, int dy) {
+        const float3 color = load3(mean + 3 * at(mirror(pixel.x + dx, width), mirror(pixel.y + dy, height), width));
+        return logf(fminf(sum(absolute(color) * (1.0f / 3)) * exposure + DARK, 1e30f));
+    };
+    const float center = 4 * z(0, 0), sides = z(-1, 0) + z(1, 0) + z(0, -1) + z(0, 1);
+    const float corners = z(-1, -1) + z(1, -1) + z(-1, 1) + z(1, 1), far = z(-2, 0) + z(2, 0) + z(0, -2) + z(0, 2);
+    energies[pixel.index] = {square(center - 2 * sides + corners) / 36, square(center - far) / 20};
+}
+
+extern "C" __global__ void weigh_grain(int width, int height, const float* count, const float* squared_weights,
+                                       const float* covariance, const float* around, const float2* energies,
+                                       float whiteness, float gain, float* products) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const float of_mean = squared_weights[pixel.index] / count[pixel.index] / count[pixel.index];
+    const float2 energy = energies[pixel.index];
+    const float share = square(fminf(energy.x / (energy.y * whiteness + 1e-12f), 1.0f));
+    for (Index i = 6 * pixel.index; i < 6 * pixel.index + 6; ++i) {
+        const float noise = OWN_SHARE * products[i] + (1 - OWN_SHARE) * around[i];
+        const bool measured = covariance && of_mean <= TWO_SAMPLES;
+        products[i] = measured ? covariance[i] : noise * share * gain / fmaxf(of_mean, 1e-7f);
+    }
+}
