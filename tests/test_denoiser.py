@@ -1,0 +1,174 @@
+"""What `denoise` does around the methods: arguments, strength, progress, threads, tiles and memory."""
+
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import bcdpy
+from bcdpy.arrays import device_of, move, namespace
+from bcdpy.guided import Guided
+from bcdpy.regions import Region
+from bcdpy.tiles import plan_tiles
+from benchmarks.measuring import mirror, peak_memory
+from tests.renders import changed, cornell, pattern, relative_l2, render, without
+
+METHODS = ["guided", "classic"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"stats": np.zeros((4, 4, 3))}, "stats must be Statistics"),
+        ({"method": "neural"}, "method must be one of guided, classic"),
+        ({"quality": "best"}, "quality must be one of default, fast"),
+        ({"quality": "fast", "method": "classic"}, "belongs to the guided method"),
+        ({"options": bcdpy.ClassicOptions()}, "belong to the classic method"),
+        ({"options": {"scales": 1}, "method": "classic"}, "options must be ClassicOptions"),
+        ({"device": "gpu"}, "device must be one of"),
+        ({"progress": 3}, "progress must be callable"),
+        ({"threads": 0}, "threads must be a whole number"),
+        ({"max_memory": "2G"}, "max_memory must be a whole number"),
+        ({"max_memory": 1000}, "max_memory is too small: the smallest tile needs"),
+        *(({"strength": value}, "strength must be a number from 0 to 4") for value in (-0.1, 5, np.nan, "1")),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        bcdpy.denoise(**{"stats": cornell(), **arguments})
+    assert isinstance(caught.value, bcdpy.BcdError)
+
+
+def test_classic_needs_histograms():
+    with pytest.raises(bcdpy.ArgumentError, match="needs histograms"):
+        bcdpy.denoise(without(cornell(), "histogram"), "classic")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("worker", ["cpu", "auto"])
+def test_the_image_is_where_the_statistics_are_and_they_are_untouched(device, worker, method):
+    stats = cornell(24, 24)._map(np.copy).to(device)
+    assert device_of(bcdpy.denoise(stats, method, device=worker)) == device
+    for name, array in stats.to("cpu")._arrays().items():
+        assert np.array_equal(array, getattr(cornell(24, 24), name)), name
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_strength_goes_from_the_input_to_smoother(device, method):
+    stats = render(pattern() * np.random.default_rng(0).uniform(0.8, 1.2, (36, 48, 1)), 64)
+    images = [bcdpy.denoise(stats, method, strength=strength, device=device) for strength in (0, 0.5, 1, 3)]
+    assert np.array_equal(images[0], stats.mean)
+    assert (np.diff([abs(np.diff(image, axis=1)).mean() for image in images]) < 0).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_progress_rises_from_0_to_1(device, method):
+    seen = []
+    bcdpy.denoise(cornell(), method, device=device, progress=seen.append)
+    assert seen == sorted(seen) and (seen[0], seen[-1]) == (0, 1) and len(set(seen)) > 4
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_cancelling_stops_at_once(device, method):
+    seen = []
+    with pytest.raises(bcdpy.Cancelled):
+        bcdpy.denoise(cornell(), method, device=device, progress=lambda done: seen.append(done) or done < 0.1)
+    assert seen[-2] < 0.1 <= seen[-1] < 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_threads_may_denoise_at_once(device, method):
+    inputs = [cornell(24, 24, x) for x in range(100, 300, 50)]
+
+    def denoise(stats):
+        return bcdpy.denoise(stats, method, device=device).tobytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(denoise, inputs)) == list(map(denoise, inputs))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_tiles_cover_the_area_once_within_the_budget(seed):
+    random = np.random.default_rng(seed)
+    area = Region(*map(int, random.integers(0, 9, 2)), *map(int, random.integers(1, 900, 2)))
+    margin, alignment, pixels = int(random.integers(1, 60)), int(random.choice([1, 4, 12])), 40_000 + 5000 * seed
+    covered = np.zeros((area.y + area.height, area.x + area.width), int)
+    for read, kept in plan_tiles(area, pixels, margin, alignment):
+        covered[kept.slices] += 1
+        assert read.width * read.height <= pixels
+        assert (read.x - area.x) % alignment == (read.y - area.y) % alignment == 0
+        assert area.x <= read.x <= max(kept.x - margin, area.x)
+        assert min(kept.y + kept.height + margin, area.y + area.height) <= read.y + read.height <= area.y + area.height
+    assert (covered[area.slices] == 1).all() and covered.sum() == area.width * area.height
+
+
+@pytest.fixture
+def tile_sizes(monkeypatch):
+    sizes, denoise = [], Guided.denoise
+    monkeypatch.setattr(Guided, "denoise", lambda *given: sizes.append(given[1].count.size) or denoise(*given))
+    return sizes
+
+
+@pytest.mark.parametrize(("width", "height", "quality"), [(700, 26, "default"), (26, 500, "fast")])
+@pytest.mark.parametrize("missing", [(), ("covariance",)], ids=["measured", "estimated"])
+def test_tiles_give_the_untiled_result(device, tile_sizes, width, height, quality, missing):
+    stats = without(mirror(cornell(300, 200, 70, 20), width, height), *missing)
+    stats = changed(stats, "count", np.s_[::7, ::11], 0)
+    whole = bcdpy.denoise(stats, quality=quality, device=device)
+    for megabytes in range(1, 20):
+        try:
+            tiled = bcdpy.denoise(stats, quality=quality, device=device, max_memory=megabytes * 10**6)
+            break
+        except bcdpy.ArgumentError:
+            pass
+    assert len(tile_sizes) > 2
+    np.testing.assert_allclose(tiled, whole, rtol=1e-3, atol=1e-5)
+
+
+def test_out_of_memory_tries_smaller_tiles(device, monkeypatch):
+    stats, denoise = mirror(cornell(), 900, 12), Guided.denoise
+    whole = bcdpy.denoise(stats, device=device)
+
+    def greedy(self, tile, *rest):
+        if tile.width > 400:
+            namespace(device).empty(2**50, np.uint8)
+        return denoise(self, tile, *rest)
+
+    monkeypatch.setattr(Guided, "denoise", greedy)
+    np.testing.assert_allclose(bcdpy.denoise(stats, device=device), whole, rtol=1e-3, atol=1e-5)
+    monkeypatch.setattr(Guided, "denoise", lambda *_: namespace(device).empty(2**50, np.uint8))
+    with pytest.raises(bcdpy.OutOfMemoryError, match="out of memory"):
+        bcdpy.denoise(stats, device=device)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_cpu_keeps_to_max_memory(method):
+    stats, limit = mirror(cornell(), 1200, 100), 40 * 10**6
+    bcdpy.denoise(cornell(), method, device="cpu")
+    tracemalloc.start()
+    try:
+        image = bcdpy.denoise(stats, method, device="cpu", max_memory=limit, threads=2)
+        assert limit / 4 < tracemalloc.get_traced_memory()[1] - image.nbytes < limit
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_gpu_keeps_to_max_memory(real_cuda, method):
+    stats, limit = mirror(cornell(), 1280, 720), 200 * 10**6
+    arrays, _ = peak_memory(lambda: bcdpy.denoise(stats, method, device=real_cuda, max_memory=limit))
+    assert limit / 4 < arrays < limit
+
+
+@pytest.mark.exclusive
+def test_a_full_gpu_still_denoises(real_cuda, tile_sizes):
+    stats, pool = mirror(cornell(), 1920, 1080), namespace(real_cuda).get_default_memory_pool()
+    whole = move(bcdpy.denoise(stats, device=real_cuda), "cpu")
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + 300 * 10**6)
+    try:
+        assert relative_l2(bcdpy.denoise(stats, device=real_cuda), whole) < 1e-5
+    finally:
+        pool.set_limit(0)
+    assert tile_sizes[-1] < tile_sizes[0] / 2

@@ -1,0 +1,72 @@
+"""Denoising an image that comes without statistics."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import bcdpy
+from bcdpy import grain
+from bcdpy.arrays import move
+from bcdpy.regions import Region
+from tests.renders import cornell, pattern, relative_l2, relative_mse, render, without
+
+
+def plain(image):
+    return bcdpy.Statistics(np.ones(image.shape[:2]), image)
+
+
+def pixel_filtered(image):
+    """Much as Mitsuba's default Gaussian filter leaves it."""
+    return ndimage.correlate(image, np.outer([0.14, 0.72, 0.14], [0.14, 0.72, 0.14])[..., None], mode="mirror")
+
+
+def photograph(size=64):
+    """Detail at every scale, with a natural image's spectrum."""
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(size)] * 2))[..., None] + 1 / size
+    spectrum = np.fft.fft2(np.random.default_rng(0).normal(size=(size, size, 3)), axes=(0, 1)) / frequency
+    field = pixel_filtered(np.fft.ifft2(spectrum, axes=(0, 1)).real)
+    return np.exp(field / field.std() / 2) / 4
+
+
+def test_the_estimate_follows_its_formula(device):
+    stats, exposure = without(cornell(37, 20), "covariance"), 1.5
+    color = stats.mean.astype(float)
+    step = color - ndimage.median_filter(color, (3, 3, 1), mode="mirror")
+    products = step[..., [0, 1, 2, 1, 0, 0]] * step[..., [0, 1, 2, 2, 2, 1]]
+    z = np.log(abs(color).mean(2, keepdims=True) * exposure + grain.DARK)
+
+    def box(image, size):
+        inside = ndimage.uniform_filter(np.ones_like(image), (size, size, 1), mode="constant")
+        return ndimage.uniform_filter(image, (size, size, 1), mode="constant") / inside
+
+    def energy(mask):
+        return box(ndimage.correlate(z, mask[..., None] / np.linalg.norm(mask), mode="mirror") ** 2, 11)
+
+    cross = np.zeros((5, 5))
+    cross[::2, ::2] = [[0, -1, 0], [-1, 4, -1], [0, -1, 0]]
+    share = np.minimum(energy(np.outer([1, -2, 1], [1, -2, 1])) / energy(cross) / 0.5, 1) ** 2
+    expected = (0.7 * products + 0.3 * box(products, 5)) * share * stats.count[..., None]
+    assert relative_l2(move(grain.estimate_noise(stats.to(device), exposure, grain.SHARP), "cpu"), expected) < 1e-4
+
+
+def test_it_is_nearly_as_good_as_true_statistics(device):
+    truth = pattern(64, 48)
+    stats = render(truth)
+    estimated, measured = (bcdpy.denoise(each, device=device) for each in (plain(stats.mean), stats))
+    assert relative_mse(estimated, truth) < 2 * relative_mse(measured, truth)
+
+
+def test_noise_under_a_wide_pixel_filter_is_removed(device):
+    truth, noisy = pixel_filtered(pattern(96, 84)), pixel_filtered(render(pattern(96, 84), 8).mean)
+    assert relative_mse(bcdpy.denoise(plain(noisy), device=device), truth) < relative_mse(noisy, truth) / 4
+
+
+def test_a_clean_picture_is_unharmed(device):
+    assert relative_l2(bcdpy.denoise(plain(photograph()), device=device), photograph()) < 0.01
+
+
+@pytest.mark.parametrize(
+    "image", [photograph(), np.zeros((20, 20, 3)), np.full((20, 20, 3), np.nan), render(pattern()).mean]
+)
+def test_only_blurred_noise_is_judged_so(image):
+    assert grain.judge_grain(plain(image), Region(0, 0, image.shape[1], image.shape[0])) == grain.SHARP

@@ -1,0 +1,83 @@
+"""The guided method against its float64 definition, and what it promises of its error."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import bcdpy
+from tests import renders
+from tests.oracles import guided as oracle
+from tests.renders import GUIDES, changed, cornell, pattern, relative_l2, relative_mse, render, without
+
+
+def with_firefly_and_lamp(stats):
+    stats = changed(changed(stats, "mean", np.s_[9, 30], 9), "covariance", np.s_[9, 30], 81 * 64)
+    return changed(changed(stats, "mean", np.s_[20:24, 5:9], 300), "covariance", np.s_[20:24, 5:9, :3], 1e4)
+
+
+def assert_matches_oracle(image, stats, quality="default"):
+    expected = oracle.denoise(stats, quality)
+    assert relative_l2(image, expected) < 1e-3
+    assert relative_l2(np.arcsinh(10 * image), np.arcsinh(10 * expected)) < 1e-3  # A lamp must not hide the rest.
+
+
+@pytest.mark.parametrize("quality", ["default", "fast"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(lambda: cornell(61, 50), id="guides"),
+        pytest.param(lambda: without(cornell(48, 48, 130, 170), *GUIDES), id="no guides"),
+        pytest.param(lambda: with_firefly_and_lamp(cornell(50, 49, 260, 180)), id="firefly and lamp"),
+    ],
+)
+def test_matches_the_oracle(device, quality, make):
+    assert_matches_oracle(bcdpy.denoise(make(), quality=quality, device=device), make(), quality)
+
+
+@pytest.mark.parametrize("quality", ["default", "fast"])
+def test_the_smallest_cards_block_matches_the_oracle(cuda, quality, monkeypatch):
+    monkeypatch.setattr("bcdpy.gpu.collaborate.shared_memory_limit", lambda: 64 * 1024)
+    assert_matches_oracle(bcdpy.denoise(cornell(61, 50), quality=quality, device=cuda), cornell(61, 50), quality)
+
+
+def test_the_devices_agree_on_a_whole_render(real_cuda):
+    stats = cornell(448, 252, 0, 0)
+    on_gpu, on_cpu = (bcdpy.denoise(stats, device=device) for device in (real_cuda, "cpu"))
+    assert relative_l2(np.arcsinh(10 * on_gpu), np.arcsinh(10 * on_cpu)) < 1e-3
+    assert all(np.array_equal(bcdpy.denoise(stats, device=real_cuda), on_gpu) for _ in range(10))
+
+
+def test_error_keeps_falling_and_never_exceeds_the_inputs(device):
+    truth = pattern() * np.random.default_rng(1).uniform(0.9, 1.1, (36, 48, 1))  # detail that no guide shows
+    inputs = [render(truth, spp) for spp in (4, 16, 64, 256, 1024, 4096)]
+    errors = [relative_mse(bcdpy.denoise(stats, device=device), truth) for stats in inputs]
+    assert all(later < earlier for earlier, later in pairwise(errors))
+    assert all(error < relative_mse(stats.mean, truth) for error, stats in zip(errors, inputs, strict=True))
+
+
+def test_albedo_keeps_texture_that_the_noise_hides(device):
+    albedo = np.random.default_rng(2).uniform(0.4, 0.6, (36, 48, 3))
+    samples = renders.samples_of(albedo, 8)
+    stats = renders.accumulated(samples, albedo=np.broadcast_to(albedo[:, :, None], samples.shape))
+    guided, blind = (bcdpy.denoise(each, device=device) for each in (stats, without(stats, *GUIDES)))
+    assert relative_mse(guided, albedo) < relative_mse(blind, albedo) / 5
+
+
+def test_guides_without_variances_are_used(device):
+    stats = without(cornell(48, 48), "albedo_variance", "normal_variance")
+    assert_matches_oracle(bcdpy.denoise(stats, device=device), stats)
+
+
+def test_a_firefly_is_removed(device):
+    samples = renders.samples_of(pattern(), 16)
+    samples[10, 10, 0] = 500
+    image = bcdpy.denoise(renders.accumulated(samples), device=device)
+    assert image[10, 10] == pytest.approx(pattern()[10, 10], rel=0.3)
+
+
+def test_histograms_are_ignored(device):
+    stats = cornell(24, 24)
+    poisoned = replace(stats, histogram=np.full_like(stats.histogram, np.nan))
+    assert np.array_equal(bcdpy.denoise(poisoned, device=device), bcdpy.denoise(stats, device=device))

@@ -1,0 +1,60 @@
+"""Statistics made by hand. tests/test_accumulator.py checks merging against accumulating."""
+
+import numpy as np
+import pytest
+
+import bcdpy
+from tests.renders import cornell, without
+
+COUNT, MEAN = np.ones((2, 4)), np.zeros((2, 4, 3))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"mean": MEAN[..., 0]}, r"mean must be \(height, width, 3\)"),
+        ({"mean": None}, "need a count and a mean"),
+        ({"count": COUNT.T}, r"count must have shape \(2, 4\), got \(4, 2\)"),
+        ({"covariance": MEAN}, r"covariance must have shape \(2, 4, 6\)"),
+        ({"albedo_variance": MEAN}, "albedo_variance was given without albedo"),
+        ({"histogram": np.zeros((2, 4, 60))}, r"histogram must be \(height, width, 3, bins\)"),
+        ({"histogram": np.zeros((2, 4, 3, 8)), "binning": bcdpy.Binning()}, r"must have shape \(2, 4, 3, 20\)"),
+        ({"normal": MEAN.astype(complex)}, "normal must hold real numbers"),
+        ({"mean": np.broadcast_to(0.0, (2, 70_000, 3))}, "past the size limit"),
+    ],
+)
+def test_a_wrong_array_is_named(arrays, message):
+    with pytest.raises(bcdpy.ArgumentError, match=message):
+        bcdpy.Statistics(**{"count": COUNT, "mean": MEAN, **arrays})
+
+
+def test_arrays_become_contiguous_float32_and_are_shared_if_they_are():
+    mean = MEAN.astype(np.float32)
+    stats = bcdpy.Statistics(np.ones((4, 2), int).T, mean)
+    assert stats.mean is mean
+    assert stats.count.dtype == np.float32 and stats.count.flags.c_contiguous
+
+
+def test_a_crop_survives_a_trip_to_the_device(device):
+    part = cornell().to(device).crop(x=5, y=2, width=7, height=3).to("cpu")
+    assert (part.width, part.height, part.binning) == (7, 3, cornell().binning)
+    for name, array in cornell()._arrays().items():
+        assert np.array_equal(getattr(part, name), array[2:5, 5:12])
+
+
+def test_a_crop_outside_the_image_is_refused():
+    with pytest.raises(bcdpy.ArgumentError, match="width must be a whole number from 1 to 8"):
+        cornell().crop(x=40, y=0, width=9, height=1)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: cornell(36, 48), "48x36 with 36x48"),
+        (lambda: without(cornell(), "histogram"), "only one side has histogram"),
+        (lambda: MEAN, "only merge with Statistics"),
+    ],
+)
+def test_unlike_statistics_do_not_merge(other, message):
+    with pytest.raises(bcdpy.ArgumentError, match=message):
+        cornell().merge(other())
