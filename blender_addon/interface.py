@@ -1,0 +1,165 @@
+"""The panel in Render Properties, and the add-on's preferences."""
+
+import os
+import textwrap
+from typing import Any
+
+import bpy
+from bpy.props import StringProperty
+
+from . import batches, environment, operators, passes, record, self_check, tasks
+from .link import WorkerError
+
+_LETTER_WIDTH = 6.5  # pixels at a scale of 1
+
+
+def overrides(scene: Any) -> list[str]:
+    """What a render with BCD does otherwise than the scene's settings say."""
+    settings = scene.cycles
+    layers = [layer for layer in scene.view_layers if layer.use]
+    asked = max((batches.plan(scene, layer, 1 << 24).count for layer in layers), default=0)
+    lines = {
+        f"Samples: {scene.bcd.sample_limit}, not {asked}": asked > scene.bcd.sample_limit,
+        "Noise Threshold: off": settings.use_adaptive_sampling,
+        "Cycles' Denoise: off": settings.use_denoising,
+        "Path Guiding: off": settings.use_guiding,
+        "Time Limit: may run a few samples over": settings.time_limit,
+        "Persistent Data: on within a frame": not scene.render.use_persistent_data,
+        "Passes: adds Denoising Albedo and Normal": not all(layer.cycles.denoising_store_passes for layer in layers),
+    }
+    return [line for line, applies in lines.items() if applies]
+
+
+def warnings(scene: Any) -> list[str]:
+    lines = []
+    for layer in scene.view_layers:
+        whole = passes.needing_whole_render(layer, passes.registered(scene, layer))
+        if passes.catches_shadows(thing for thing in layer.objects if not thing.hide_render):
+            whole = ["a shadow catcher"]
+        if layer.use and whole:
+            more = f" and {len(whole) - 3} more" if len(whole) > 3 else ""
+            lines.append(f"{layer.name} renders twice, to get {', '.join(whole[:3])}{more} right")
+    if bpy.app.version[:2] not in self_check.TESTED:
+        lines.append("BCD is untested on this Blender, and will check itself before the first render")
+    return lines
+
+
+class BCD_PT_render(bpy.types.Panel):
+    bl_label = "BCD Denoiser"
+    bl_space_type, bl_region_type, bl_context = "PROPERTIES", "WINDOW", "render"
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return bool(context.scene.render.engine == "CYCLES")
+
+    def draw_header(self, context: Any) -> None:
+        self.layout.prop(context.scene.bcd, "enabled", text="")
+
+    def draw(self, context: Any) -> None:
+        scene, layout = context.scene, self.layout
+        layout.use_property_split, layout.use_property_decorate = True, False
+        if problem := _set_up_problem():
+            box = layout.box()
+            _paragraph(box, context, f"BCD cannot denoise, because {problem}", "ERROR")
+            box.operator("preferences.addon_show", text="Open Preferences", icon="PREFERENCES").module = __package__
+
+        column = layout.column()
+        column.active = scene.bcd.enabled
+        for name in ("method", "quality", "strength", "device", "sample_limit", "keep_noisy", "save_statistics"):
+            row = column.row()
+            row.active = name != "quality" or scene.bcd.method == "GUIDED"
+            row.prop(scene.bcd, name)
+        if scene.bcd.enabled:
+            if lines := overrides(scene):
+                column = layout.box().column(align=True)
+                column.label(text="Changed while rendering:", icon="INFO")
+                for line in lines:
+                    _paragraph(column, context, line, "BLANK1")
+            for line in warnings(scene):
+                _paragraph(layout, context, line, "TIME")
+
+        if frame := record.records.get(scene.session_uid):
+            _draw_record(layout, context, frame)
+        row = layout.row()
+        row.operator("bcd.denoise_again", icon="FILE_REFRESH")
+        row.operator("bcd.denoise_file", icon="FILE_IMAGE")
+        _draw_task(layout, context)
+
+
+def _python_changed(preferences: Any, context: Any) -> None:
+    operators.findings.clear()
+
+
+class BcdPreferences(bpy.types.AddonPreferences):
+    bl_idname = __package__
+    python: StringProperty(
+        name="Existing Environment",
+        description="In place of Set Up: a Python that already has bcdpy, or the folder of its environment",
+        subtype="FILE_PATH",
+        update=_python_changed,
+    )
+
+    def draw(self, context: Any) -> None:
+        layout = self.layout
+        problem = _set_up_problem()
+        if not environment.chosen():
+            layout.operator("bcd.set_up", text="Set Up" if problem else "Set Up Again", icon="IMPORT")
+            if obstacle := operators.BCD_OT_set_up.obstacle(context):
+                _paragraph(layout, context, obstacle, "ERROR")
+        layout.prop(self, "python")
+        if variable := os.environ.get(environment.VARIABLE):
+            _paragraph(layout, context, f"The variable {environment.VARIABLE} chooses {variable}", "INFO")
+        if problem:
+            _paragraph(layout, context, f"BCD cannot denoise, because {problem}", "ERROR")
+        else:
+            layout.operator("bcd.doctor", icon="VIEWZOOM")
+        _draw_task(layout, context)
+        if findings := operators.findings:
+            column = layout.box().column(align=True)
+            column.label(text=f"bcdpy {findings['version']}", icon="INFO")
+            for name, found in (("CPU", findings["cpu"]), ("NVIDIA GPU", findings["cuda"])):
+                text = found.get("card") or "works" if found["works"] else found["problem"]
+                _paragraph(column, context, f"{name}: {text}", "CHECKMARK" if found["works"] else "X")
+                if found.get("fix"):
+                    _paragraph(column, context, f"Fix: {found['fix']}", "BLANK1")
+
+
+def _set_up_problem() -> str:
+    try:
+        environment.worker_python()
+    except WorkerError as error:
+        return str(error)
+    return ""
+
+
+def _draw_record(layout: Any, context: Any, frame: record.Record) -> None:
+    column = layout.column(align=True)
+    if frame.problem:
+        _paragraph(column, context, f"Not denoised: {frame.problem}", "ERROR")
+    if frame.activity:
+        column.progress(text=frame.activity, factor=frame.fraction)
+    elif frame.samples:
+        _paragraph(column, context, f"{frame.samples} samples rendered in {frame.render_seconds:.1f} s", "RENDER_STILL")
+        if frame.device:
+            _paragraph(
+                column, context, f"Denoised on {frame.device.upper()} in {frame.denoise_seconds:.1f} s", "BLANK1"
+            )
+    for note in frame.notes:
+        _paragraph(column, context, note, "INFO")
+
+
+def _draw_task(layout: Any, context: Any) -> None:
+    if task := tasks.running:
+        row = layout.row(align=True)
+        row.progress(text=task.activity, factor=task.fraction)
+        row.operator("bcd.cancel", text="", icon="X")
+    elif (task := tasks.last) and task.outcome:
+        _paragraph(layout, context, task.outcome, "ERROR" if task.failed else "CHECKMARK")
+
+
+def _paragraph(layout: Any, context: Any, text: str, icon: str) -> None:
+    """A label that wraps, which Blender's own do not."""
+    pixels = context.region.width / (context.preferences.system.ui_scale or 1) - 70
+    column = layout.column(align=True)
+    for index, line in enumerate(textwrap.wrap(text, max(int(pixels / _LETTER_WIDTH), 20))):
+        column.label(text=line, icon="BLANK1" if index else icon, translate=False)

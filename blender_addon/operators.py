@@ -1,0 +1,172 @@
+"""The buttons. With an interface they start a task and return at once; in the background they wait for it."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import bpy
+from bpy.props import StringProperty
+
+from . import environment, images, record, tasks
+from .link import Message, WorkerError
+from .session import Session
+from .tasks import Task
+
+findings: Message = {}  # of the last `bcd doctor`
+
+
+class TaskOperator:
+    @classmethod
+    def poll(cls: Any, context: Any) -> bool:
+        obstacle = f"{tasks.running.title} is under way" if tasks.running else cls.obstacle(context)
+        if obstacle:
+            cls.poll_message_set(obstacle)
+        return not obstacle
+
+    @staticmethod
+    def obstacle(context: Any) -> str:
+        return ""
+
+    def execute(self: Any, context: Any) -> set[str]:
+        try:
+            task = self.make_task(context)
+        except WorkerError as error:
+            self.report({"ERROR"}, f"BCD: {error}")
+            return {"CANCELLED"}
+        tasks.start(task)
+        if bpy.app.background:
+            tasks.wait()
+            self.report({"ERROR" if task.failed else "INFO"}, task.outcome)
+        return {"CANCELLED" if task.failed else "FINISHED"}
+
+
+def _with_session(work: Callable[[Session, Task], Any]) -> Callable[[Task], Any]:
+    def run(task: Task) -> Any:
+        session = Session()
+        try:
+            return work(session, task)
+        finally:
+            session.release()
+
+    return run
+
+
+def _summary(name: str, started: float, outcome: Message) -> str:
+    done = f"{name}: denoised on {outcome['device'].upper()} in {time.perf_counter() - started:.1f} s"
+    return ". ".join([done, *outcome["notes"]])
+
+
+class BCD_OT_denoise_again(TaskOperator, bpy.types.Operator):
+    """Denoise the last render with the current settings, without rendering, and show it as a new image"""
+
+    bl_idname, bl_label = "bcd.denoise_again", "Denoise Again"
+
+    @staticmethod
+    def obstacle(context: Any) -> str:
+        frame = record.records.get(context.scene.session_uid)
+        if not frame or not frame.kept or frame.activity:
+            return "Render this scene with BCD first"
+        if context.scene.bcd.method == "CLASSIC" and not all(kept.histograms for kept in frame.kept):
+            return "The classic method needs a render that was made with it, or with Save Statistics"
+        return ""
+
+    def make_task(self, context: Any) -> Task:
+        python, options, started = (
+            environment.worker_python(),
+            context.scene.bcd.denoiser_options(),
+            time.perf_counter(),
+        )
+        layers = list(record.records[context.scene.session_uid].kept)
+        active = context.view_layer.name
+
+        def work(session: Session, task: Task) -> list[Any]:
+            results = []
+            for kept in layers:
+                session.open(python, kept.width, kept.height, task.watch)
+                session.recall(str(kept.path))
+                results.append((kept.label, *session.denoise(**options)))
+                session.forget()
+            return results
+
+        def finish(results: list[Any]) -> str:
+            made = {label: images.from_pixels(label, pixels) for label, pixels, _ in results}
+            shown = made.get(active) or next(iter(made.values()))
+            images.show(shown)
+            return _summary(", ".join(made), started, results[0][2])
+
+        return Task("Denoising", _with_session(work), finish)
+
+
+class BCD_OT_denoise_file(TaskOperator, bpy.types.Operator):
+    """Denoise an EXR from any renderer. The result is saved beside it as NAME_denoised.exr, and shown"""
+
+    bl_idname, bl_label = "bcd.denoise_file", "Denoise EXR"
+    filepath: StringProperty(name="File", description="The EXR to denoise", subtype="FILE_PATH")
+    filter_glob: StringProperty(default="*.exr", options={"HIDDEN"})
+
+    def invoke(self, context: Any, event: Any) -> set[str]:
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def make_task(self, context: Any) -> Task:
+        python, options, started = (
+            environment.worker_python(),
+            context.scene.bcd.denoiser_options(),
+            time.perf_counter(),
+        )
+        source = Path(bpy.path.abspath(self.filepath)).absolute()
+        target = source.parent / f"{source.stem}_denoised.exr"
+
+        def work(session: Session, task: Task) -> Message:
+            session.open(python, 1, 1, task.watch)
+            return session.denoise_file(str(source), str(target), **options)
+
+        def finish(outcome: Message) -> str:
+            images.show(images.from_file(str(target)))
+            return _summary(target.name, started, outcome)
+
+        return Task("Denoising", _with_session(work), finish)
+
+
+def _note_findings(new: Message) -> str:
+    findings.update(new)
+    return ""
+
+
+class BCD_OT_set_up(TaskOperator, bpy.types.Operator):
+    """Download what the denoiser needs into a folder of its own: a few hundred MB, and more with an NVIDIA card"""
+
+    bl_idname, bl_label = "bcd.set_up", "Set Up"
+
+    @staticmethod
+    def obstacle(context: Any) -> str:
+        if not bpy.app.online_access:
+            return "Setting up downloads files: turn on Allow Online Access in Preferences > System > Network"
+        return "A render is under way" if bpy.app.is_job_running("RENDER") else ""
+
+    def make_task(self, context: Any) -> Task:
+        findings.clear()
+        folder = environment.own_folder()
+        return Task("Setting up", lambda task: environment.set_up(folder, task.watch), _note_findings, for_file=False)
+
+
+class BCD_OT_doctor(TaskOperator, bpy.types.Operator):
+    """Find out whether the denoiser works on the processor and on the graphics card, and how to mend it if not"""
+
+    bl_idname, bl_label = "bcd.doctor", "Check Devices"
+
+    def make_task(self, context: Any) -> Task:
+        findings.clear()
+        python = environment.worker_python()
+        return Task("Checking", lambda task: environment.doctor(python, task.watch), _note_findings, for_file=False)
+
+
+class BCD_OT_cancel(bpy.types.Operator):
+    """Stop what BCD is doing"""
+
+    bl_idname, bl_label = "bcd.cancel", "Cancel"
+
+    def execute(self, context: Any) -> set[str]:
+        tasks.cancel()
+        return {"FINISHED"}

@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+def pytest_ignore_collect(config):
+    """Only a run with this folder's pytest.ini has Blender."""
+    return config.inipath != HERE / "pytest.ini" or None
+
+
+@pytest.fixture(scope="session")
+def addon():
+    """The package of the add-on, installed from the built zip."""
+    from benchmarks.cycles_addon import install
+
+    return install()
+
+
+@pytest.fixture
+def scene(addon, tmp_path):
+    """A tiny scene with glass, depth of field and a sky, to be denoised. Afterwards nothing may be left allocated."""
+    from tests.blender import studio
+
+    yield studio.new_scene(tmp_path)
+    assert addon.hooks.session.state is addon.session.State.IDLE
+    assert studio.allocated() == studio.NOTHING
+
+
+@pytest.fixture
+def after_batch(addon, monkeypatch):
+    """Call `action(number)` each time that a batch has been handed to the worker."""
+
+    def arrange(action):
+        add, calls = addon.session.Session.add, []
+
+        def spy(*arguments):
+            add(*arguments)
+            calls.append(None)
+            action(len(calls))
+
+        monkeypatch.setattr(addon.session.Session, "add", spy)
+
+    return arrange
+
+
+@pytest.fixture
+def escape(addon, monkeypatch):
+    """Stands in for the Esc key, which Blender as a module lacks: the engine reports a break once this is set."""
+    import threading
+
+    pressed = threading.Event()
+
+    class Engine:
+        def __init__(self, engine):
+            self.engine = engine
+
+        def __getattr__(self, name):
+            return pressed.is_set if name == "test_break" else getattr(self.engine, name)
+
+    layer_render = addon.hooks.LayerRender
+    monkeypatch.setattr(addon.hooks, "LayerRender", lambda render, e, *rest: layer_render(render, Engine(e), *rest))
+    return pressed
