@@ -238,4 +238,8 @@ def _export(part: Part) -> Any:
         name: library.Channel(name, np.ascontiguousarray(each.pixels), *each.sampling, each.perceptually_linear)
         for name, each in part.channels.items()
     }
-    return library.Part(header, channels, part.name)
+    # Its constructor refuses channels of different sizes, but its writer knows subsampling.
+    subsampled = {name: channels.pop(name) for name, each in part.channels.items() if each.sampling != (1, 1)}
+    exported = library.Part(header, channels, part.name)
+    exported.channels.update(subsampled)
+    return exported

@@ -133,7 +133,9 @@ def test_grey_stays_one_channel(bcd, device, name):
 def test_chroma_passes_through_beside_the_denoised_luminance(bcd):
     chroma = {name: OpenEXR.Channel(name, np.full((12, 16), 0.1, np.float16), 2, 2, True) for name in ("RY", "BY")}
     luminance = files.noisy()[..., 1].astype(np.float16)
-    save("a.exr", {"Y": luminance, **chroma}, dataWindow=files.box(0, 0, 32, 24), displayWindow=files.box(0, 0, 32, 24))
+    part = files.make_part({"Y": luminance}, dataWindow=files.box(0, 0, 32, 24), displayWindow=files.box(0, 0, 32, 24))
+    part.channels.update(chroma)
+    files.save_parts("a.exr", [part])
     assert "only the luminance" in bcd("denoise", "a.exr").err
     assert_kept("a.exr", "a_denoised.exr", "Y")
 
