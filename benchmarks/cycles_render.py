@@ -24,7 +24,7 @@ from benchmarks import cycles_scenes
 
 SIZE = (192, 144)
 SAMPLES = (16, 64, 256)
-REFERENCE_SAMPLES = 1536  # in each half
+REFERENCE_SAMPLES = {"lamp": 1024, "glass": 512, "hair": 384}  # in each half
 
 
 def render(scene: Any) -> np.ndarray:
@@ -35,7 +35,7 @@ def render(scene: Any) -> np.ndarray:
 
 
 def reference(name: str, path: Path) -> None:
-    scene = cycles_scenes.build(name, *SIZE, REFERENCE_SAMPLES)
+    scene = cycles_scenes.build(name, *SIZE, REFERENCE_SAMPLES[name])
     halves = []
     for scene.cycles.seed in (1, 2):
         halves.append(render(scene))
@@ -51,7 +51,7 @@ def blender_denoised(name: str, samples: int, path: Path) -> None:
 
 def statistics(addon: Any, name: str, samples: int, path: Path) -> None:
     scene = cycles_scenes.build(name, *SIZE, samples)
-    scene.bcd.enabled, scene.bcd.sample_limit = True, samples
+    scene.bcd.enabled, scene.bcd.sample_limit, scene.bcd.strength = True, samples, 0
     render(scene)
     (kept,) = addon.record.records[scene.session_uid].kept
     shutil.copy(kept.path, path)

@@ -1,7 +1,9 @@
 # The Blender add-on. Each Blender is the `bpy` package in an environment of its own, and needs one exact Python.
 BLENDER45_PYTHON ?= python3.11
 BLENDER52_PYTHON ?= python3.13
-BLENDER_TESTS = BCD_PYTHON="$(CURDIR)/$(PYTHON)" $(<D)/bin/python -m pytest -c tests/blender/pytest.ini $(ARGS)
+BLENDER_TOOLS = "pytest>=8" "pytest-xdist>=3.2" "openexr>=3.5" psutil
+BLENDER = BCD_PYTHON="$(CURDIR)/$(PYTHON)" $(<D)/bin/python
+BLENDER_TESTS = $(BLENDER) -m pytest tests/blender -n 2 --dist worksteal $(ARGS)
 
 .PHONY: addon test-blender test-blender-5.2 benchmark-blender
 
@@ -15,14 +17,16 @@ test-blender-5.2: .venv-blender52/ready addon
 	$(BLENDER_TESTS)
 
 benchmark-blender: .venv-blender45/ready addon
-	BCD_PYTHON="$(CURDIR)/$(PYTHON)" $(<D)/bin/python -m benchmarks.cycles_benchmark $(ARGS)
+	$(BLENDER) -m benchmarks.cycles_cost
+	$(BLENDER) -m benchmarks.cycles_render build/cycles
+	$(PYTHON) -m benchmarks.cycles_quality build/cycles
 
 .venv-blender45/ready:
 	"$(BLENDER45_PYTHON)" -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "bpy==4.5.*" "pytest>=8" "openexr>=3.5" psutil
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "bpy==4.5.*" $(BLENDER_TOOLS)
 	@touch $@
 
 .venv-blender52/ready:
 	"$(BLENDER52_PYTHON)" -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "bpy==5.2.*" "pytest>=8" "openexr>=3.5" psutil
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "bpy==5.2.*" $(BLENDER_TOOLS)
 	@touch $@

@@ -50,10 +50,11 @@ def rescue(path: Path, pixels: np.ndarray) -> str:
     """Save a noisy render that Blender is about to throw away. Prints and returns what became of it."""
     image = _new(path.name, pixels)
     try:
-        image.file_format = "OPEN_EXR"
-        image.save(filepath=str(path))
+        image.pack()  # as a linear float EXR, whereas `save` would encode the pixels as sRGB
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(image.packed_file.data)
         outcome = f"The noisy render is in {path}"
-    except RuntimeError as error:
+    except (OSError, RuntimeError) as error:
         outcome = f"The noisy render could not be saved: {error}"
     finally:
         bpy.data.images.remove(image)

@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,15 @@ HERE = Path(__file__).parent
 def pytest_ignore_collect(config):
     """Only a run with this folder's pytest.ini has Blender."""
     return config.inipath != HERE / "pytest.ini" or None
+
+
+def pytest_collection_modifyitems(items):
+    """Start the long tests at once, one in each of two processes, which take a half of the list each."""
+    first, *others = [item for item in items if item.get_closest_marker("long")] or [None]
+    if first:
+        short = [item for item in items if not item.get_closest_marker("long")]
+        middle = max(len(items) // 2 - 1, 0)
+        items[:] = [first, *short[:middle], *others, *short[middle:]]
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +58,6 @@ def after_batch(addon, monkeypatch):
 @pytest.fixture
 def escape(addon, monkeypatch):
     """Stands in for the Esc key, which Blender as a module lacks: the engine reports a break once this is set."""
-    import threading
-
     pressed = threading.Event()
 
     class Engine:

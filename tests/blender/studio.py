@@ -1,8 +1,10 @@
 """What the tests share: a scene, ways to render it, and a count of what is allocated."""
 
 import contextlib
+import ctypes
 import os
 import shlex
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,15 @@ def render_plainly(scene, **cycles_settings):
         return render(scene)
 
 
+def last_record(addon, scene):
+    return addon.record.records[scene.session_uid]
+
+
+def pixels_of(picture):
+    """A Blender image as an array, top row first."""
+    return np.array(picture.pixels[:], np.float32).reshape(picture.size[1], picture.size[0], 4)[::-1]
+
+
 def image(channels, name="Combined", layer="ViewLayer"):
     return stack(channels, f"{layer}.{name}.")
 
@@ -82,10 +93,13 @@ def handler(event, function):
 
 def settings_of(scene):
     owners = [scene.render, scene.cycles, scene.bcd, *scene.view_layers, *(layer.cycles for layer in scene.view_layers)]
-    return [
-        {p.identifier: getattr(owner, p.identifier) for p in owner.bl_rna.properties if p.type in _PLAIN_TYPES}
-        for owner in owners
-    ]
+    return {
+        (index, each.identifier): tuple(value) if getattr(each, "is_array", False) else value
+        for index, owner in enumerate(owners)
+        for each in owner.bl_rna.properties
+        if each.type in _PLAIN_TYPES
+        for value in [getattr(owner, each.identifier)]
+    }
 
 
 _PLAIN_TYPES = ("BOOLEAN", "INT", "FLOAT", "ENUM", "STRING")
@@ -106,6 +120,23 @@ def _is_shared(path):
     return "memfd:bcd" in path or path.startswith("/dev/shm/")
 
 
+def heap_bytes():
+    """Resident memory, once the allocator has given back what is free."""
+    ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().memory_info().rss
+
+
+def ends(process):
+    """Whether a process ends. In a container nobody may collect an orphan, so a zombie counts."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for _ in range(600):
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return True
+            time.sleep(0.1)
+        return False
+    return True
+
+
 def worker_with(folder, code):
     """A "Python" whose worker is the real one, after `code` has run."""
     program = f"import bcdpy, bcdpy.worker\n{code}\nbcdpy.worker.main()"
@@ -119,7 +150,8 @@ def compositor(scene):
     """The scene's compositor tree, and the socket that is its result."""
     if bpy.app.version < (5, 0):
         scene.use_nodes = True
-        return scene.node_tree, scene.node_tree.nodes["Composite"].inputs[0]
+        scene.node_tree.nodes.clear()
+        return scene.node_tree, scene.node_tree.nodes.new("CompositorNodeComposite").inputs[0]
     tree = scene.compositing_node_group = bpy.data.node_groups.new("Compositor", "CompositorNodeTree")
     tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
     scene.render.compositor_device = "CPU"

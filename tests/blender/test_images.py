@@ -57,7 +57,7 @@ def test_border_alpha_and_view_layers_with_their_own_samples(scene, addon):
             assert_denoised_from(ours, plain, layer)
             alpha, plain_alpha = image(ours, layer=layer)[..., 3], image(plain, layer=layer)[..., 3]
             assert alpha.min() == 0 and alpha.max() == 1 and np.abs(alpha - plain_alpha).mean() < 0.01
-        kept = addon.record.records[scene.session_uid].kept
+        kept = studio.last_record(addon, scene).kept
         assert [(k.label, k.width, k.height, k.histograms) for k in kept] == [
             (layer.name, 24, 23, False) for layer in scene.view_layers
         ]
@@ -159,7 +159,7 @@ def test_artists_own_sample_subset_and_persistent_data_are_respected(scene):
 def test_time_limit_ends_the_batches(scene, addon):
     scene.cycles.samples, scene.cycles.time_limit = 256, 1e-6
     ours = render(scene)
-    samples = addon.record.records[scene.session_uid].samples
+    samples = studio.last_record(addon, scene).samples
     assert 8 <= samples <= 16
     assert_denoised_from(
         ours, render_plainly(scene, time_limit=0, use_sample_subset=True, sample_subset_length=samples)
@@ -180,7 +180,7 @@ def test_animation_and_compositor_get_denoised_frames_from_one_worker(scene, add
     after_batch(lambda number: workers.add(addon.hooks.session.link.process.pid))
     bpy.ops.render.render(animation=True)
 
-    assert len(workers) == 1 and len(addon.record.records[scene.session_uid].kept) == 1
+    assert len(workers) == 1 and len(studio.last_record(addon, scene).kept) == 1
     denoised, noisy = (sorted((tmp_path / name).iterdir()) for name in ("denoised", "noisy"))
     scene.render.use_compositing = False
     for frame in (1, 2, 3):
