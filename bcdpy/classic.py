@@ -5,6 +5,7 @@ docs/classic.md describes the method. The back ends compute each stage, under th
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import NamedTuple
 
@@ -26,6 +27,12 @@ ROUNDS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 88, 120, 176, 256)
 RIDGE = 4e-6  # This share of a matrix's diagonal is added before solving, to cover float32's rounding.
 ORTHOGONAL = 0.03  # Jacobi sweeps end after one that met no greater cosine. It leaves about the square of that.
 MAX_SWEEPS = 12
+
+# Removing noise changes pixels by about as much as the noise. Where the mean square change of 3x3 pixels is more than
+# MAX_CHANGE times their variance, it is scaled back. A dark pixel may have missed every bright path and so show no
+# variance: what brightens it may also draw on the variance of the samples within POOL_RADIUS.
+MAX_CHANGE = 5.0
+POOL_RADIUS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +122,8 @@ class Classic:
 
     def margin(self, frame: Frame) -> int:
         # A pixel is in a member of a seed's group, which has another member on its far side.
-        reach = 2 * (self.options.search_radius + self.options.patch_radius) + 1
-        return (reach + 2) * self.alignment(frame) + self.options.spike_filter
+        reach = max(2 * (self.options.search_radius + self.options.patch_radius) + 1, POOL_RADIUS)
+        return (reach + 3) * self.alignment(frame) + self.options.spike_filter
 
     def alignment(self, frame: Frame) -> int:
         return 1 << max(self._scales(frame.width, frame.height) - 1, 0)
@@ -159,14 +166,17 @@ class Classic:
         """A scale fits if it holds a patch."""
         return min(self.options.scales, (min(width, height) // (2 * self.options.patch_radius + 1)).bit_length())
 
-    def _denoise_scales(self, device: str, level: Level, scales: int, report: Report) -> Array:
-        if scales == 1:
-            return self._denoise_scale(device, level, report)
-        pyramid = backend(device, "classic_pyramid")
-        coarser = map(pyramid.halve, level, _HALVING_WEIGHTS)
-        coarse = self._denoise_scales(device, Level(*coarser), scales - 1, portion(report, 0, 0.25))
-        fine = self._denoise_scale(device, level, portion(report, 0.25, 1))
-        return pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), coarse)
+    def _denoise_scales(self, device: str, finest: Level, scales: int, report: Report) -> Array:
+        pyramid, levels = backend(device, "classic_pyramid"), [finest]
+        while len(levels) < scales:
+            levels.append(Level(*map(pyramid.halve, levels[-1], _HALVING_WEIGHTS)))
+        images = pyramid.map_scales(partial(self._denoise_scale, device), levels, report)
+        result = pyramid.restrain(images.pop(), levels.pop())
+        while levels:
+            fine = images.pop()
+            merged = pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), result)
+            result = pyramid.restrain(merged, levels.pop())
+        return result
 
     def _denoise_scale(self, device: str, level: Level, report: Report) -> Array:
         select, estimate = backend(device, "classic_select"), backend(device, "classic_estimate")

@@ -186,16 +186,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS == 32 ? 16 : 1)
     }
 }
 
-__device__ inline bool is_noiseless(const Pixel& pixel, int width, int height, const float* __restrict__ noise) {
-    for (int i = 0; i < 9; ++i) {
-        const Index near = at(clamp(pixel.x + i % 3 - 1, width), clamp(pixel.y + i / 3 - 1, height), width);
-        if (sum(load3(noise + 6 * near)) > 0) return false;
-    }
-    return true;
-}
-
 // One thread owns one pixel, and visits each patch that covers it. A small group's estimate is its mean patch.
-extern "C" __global__ void aggregate(int width, int height, const float* __restrict__ colour, const float* __restrict__ noise,
+extern "C" __global__ void aggregate(int width, int height, const float* __restrict__ colour,
                                      const Row* __restrict__ rows, const int* __restrict__ sizes, int search_radius,
                                      const unsigned char* __restrict__ seeds, const float* __restrict__ resolution,
                                      const long long* __restrict__ corrections, const int* __restrict__ uses, float* result) {
@@ -217,6 +209,5 @@ extern "C" __global__ void aggregate(int width, int height, const float* __restr
                         [&](int member) { change += (load3(own_colour + 3 * member) - own) * share; });
         estimates += 1;
     }
-    const bool keep = is_noiseless(pixel, width, height, noise) || !all_finite(change);
-    store3(result + 3 * pixel.index, keep ? own : own + change * (1.0f / estimates));
+    store3(result + 3 * pixel.index, all_finite(change) ? own + change * (1.0f / estimates) : own);
 }

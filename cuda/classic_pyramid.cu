@@ -1,4 +1,4 @@
-// The classic method's per-pixel stages: noise, the spike filter, and moving between scales.
+// The classic method's per-pixel stages: noise, the spike filter, moving between scales, and restraining the result.
 #include "pixel.cuh"
 
 // One thread owns one pixel. A covariance that was rounded, as in a half-float file, may claim a negative variance in
@@ -86,4 +86,41 @@ extern "C" __global__ void merge_scales(int width, int height, float* fine, cons
             change += (load3(coarse + parent) - load3(halved + parent)) * ((i ? 0.25f : 0.75f) * (j ? 0.25f : 0.75f));
         }
     store3(fine + 3 * pixel.index, load3(fine + 3 * pixel.index) + change);
+}
+
+// One thread owns one pixel. The three planes get its squared change, its variance, and the variance of its samples.
+extern "C" __global__ void measure_change(int width, int height, const float* image, const float* colour,
+                                          const float* noise, const float* count, float* planes) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const Index pixels = Index(width) * height;
+    const float3 change = load3(image + 3 * pixel.index) - load3(colour + 3 * pixel.index);
+    const float variance = sum(load3(noise + 6 * pixel.index));
+    planes[pixel.index] = dot(change, change);
+    planes[pixels + pixel.index] = variance;
+    planes[2 * pixels + pixel.index] = variance * count[pixel.index];
+}
+
+__device__ inline float mean_around(const Pixel& pixel, int radius, int width, int height, const float* __restrict__ plane) {
+    float total = 0;
+    for (int y = pixel.y - radius; y <= pixel.y + radius; ++y) {
+        const float* row = plane + at(0, clamp(y, height), width);
+        for (int x = pixel.x - radius; x <= pixel.x + radius; ++x) total += row[clamp(x, width)];
+    }
+    return total / square(2 * radius + 1);
+}
+
+// One thread owns one pixel, and scales back a change that the noise cannot explain: see MAX_CHANGE in bcdpy/classic.py.
+extern "C" __global__ void restrain(int width, int height, const float* colour, const float* count,
+                                    const float* __restrict__ planes, float max_change, int pool_radius, float* image) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const Index pixels = Index(width) * height;
+    const float needed = mean_around(pixel, 1, width, height, planes) / max_change;
+    const float variance = mean_around(pixel, 1, width, height, planes + pixels);
+    if (needed <= variance) return;
+    const float pooled = mean_around(pixel, pool_radius, width, height, planes + 2 * pixels) / count[pixel.index];
+    const float darker = variance / needed, brighter = fminf(fmaxf(variance, pooled) / needed, 1);
+    const float3 own = load3(colour + 3 * pixel.index), change = load3(image + 3 * pixel.index) - own;
+    store3(image + 3 * pixel.index, own + lesser(change, splat(0)) * darker + greater(change, splat(0)) * brighter);
 }

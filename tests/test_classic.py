@@ -8,7 +8,9 @@ import pytest
 
 import bcdpy
 from bcdpy import ClassicOptions
-from bcdpy.classic import Classic
+from bcdpy.arrays import move
+from bcdpy.classic import Classic, Level
+from bcdpy.devices import backend
 from bcdpy.method import Frame
 from tests import emulator
 from tests.io.files import GOLDEN, load, stack
@@ -149,6 +151,31 @@ def test_a_firefly_does_not_disturb_distant_pixels(device):
     image = classic(accumulate(samples), device, scales=1)
     assert np.isfinite(image).all()
     assert distance(image[:, 35:], clean[:, 35:]) < 1e-5
+
+
+def test_restraint_matches_the_oracle(device):
+    random = np.random.default_rng(4)
+    colour, change, noise, count = (random.lognormal(0, 1.5, (37, 21, n)).astype(np.float32) for n in (3, 3, 6, 1))
+    image = colour + change * random.choice(np.float32([-1, 1]), change.shape)
+    expected = oracle.restrain(*(array.astype(float) for array in (image, colour, noise, count)))
+    assert 0.2 < np.isclose(expected, image).mean() < 0.8
+    level = Level(*(move(array, device) for array in (colour, noise, count)), histogram=None)
+    result = backend(device, "classic_pyramid").restrain(move(image, device), level)
+    np.testing.assert_allclose(move(result, "cpu"), expected, rtol=1e-5, atol=1e-4)  # float32, on values up to 100
+
+
+def test_an_image_above_the_last_bin_keeps_its_edges(device):
+    """All histograms are alike there, so groups take in patches from both sides of an edge."""
+    truth = 1e3 * waves(26, 24)
+    stats = accumulate(render(truth, spp=64))
+    assert distance(classic(stats, device), truth) < distance(stats.mean, truth)
+
+
+def test_pixels_that_missed_every_bright_path_leave_no_black_holes(device):
+    samples = (np.random.default_rng(3).random((36, 36, 16, 1)) < 0.015) * np.full(3, 20.0)
+    stats = accumulate(samples)
+    assert (oracle.patches(stats.mean, 1).max((2, 3, 4)) == 0).mean() > 0.05
+    assert np.quantile(classic(stats, device), 0.01) > 0.3 * stats.mean.mean()
 
 
 def test_any_number_of_threads_gives_the_same_bytes():

@@ -11,7 +11,7 @@ from bcdpy.cpu.lanes import LANES
 from bcdpy.cpu.runtime import in_parallel, kernel, leaf, over_rows, unsigned
 from bcdpy.method import Report
 
-_GROUPS_A_TASK = 16 * LANES
+_GROUPS_A_TASK = 8 * LANES
 
 
 def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: ClassicOptions, report: Report) -> Array:
@@ -44,7 +44,7 @@ def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: C
 def aggregate(level: Level, groups: Groups, seeds: Array, sums: Array, options: ClassicOptions) -> Array:
     result = np.empty_like(level.colour)
     over_rows(_add_small_groups, len(seeds), level.colour.ravel(), *groups, seeds, options.patch_radius, sums)
-    over_rows(_average_estimates, len(seeds), level.colour, level.noise, sums, result)
+    over_rows(_average_estimates, len(seeds), level.colour, sums, result)
     return result
 
 
@@ -124,20 +124,10 @@ def _add_small_groups(
                         sums[v, u, c] += value
 
 
-@leaf
-def _is_noiseless(noise: Array, y: int, x: int) -> bool:
-    for v in range(max(y - 1, 0), min(y + 2, noise.shape[0])):
-        for u in range(max(x - 1, 0), min(x + 2, noise.shape[1])):
-            if noise[v, u, 0] + noise[v, u, 1] + noise[v, u, 2] > 0:
-                return False
-    return True
-
-
 @kernel
-def _average_estimates(top: int, bottom: int, colour: Array, noise: Array, sums: Array, result: Array) -> None:
+def _average_estimates(top: int, bottom: int, colour: Array, sums: Array, result: Array) -> None:
     for y in range(top, bottom):
         for x in range(colour.shape[1]):
             overflowed = not np.isfinite(sums[y, x, 0] + sums[y, x, 1] + sums[y, x, 2])
-            keep = overflowed or _is_noiseless(noise, y, x)
             for c in range(3):
-                result[y, x, c] = colour[y, x, c] if keep else colour[y, x, c] + sums[y, x, c] / sums[y, x, 3]
+                result[y, x, c] = colour[y, x, c] if overflowed else colour[y, x, c] + sums[y, x, c] / sums[y, x, 3]

@@ -1,11 +1,19 @@
-"""The classic method's per-pixel stages: noise, the spike filter, and moving between scales."""
+"""The classic method's per-pixel stages: noise, the spike filter, moving between scales, and restraining the result."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.cpu.runtime import kernel, leaf, over_rows
+from bcdpy.classic import MAX_CHANGE, POOL_RADIUS, Level
+from bcdpy.cpu.lanes import LANES, load, splat, store
+from bcdpy.cpu.runtime import kernel, leaf, over_rows, unsigned
+from bcdpy.errors import Cancelled
+from bcdpy.method import Report
 
 
 def estimate_noise(count: Array, squared_weights: Array, covariance: Array) -> Array:
@@ -32,10 +40,33 @@ def halve(array: Array, weight: float) -> Array:
     return result
 
 
+def map_scales(denoise: Callable[[Level, Report], Array], levels: list[Level], report: Report) -> list[Array]:
+    """All scales feed the pool at once, as a coarse one alone has too few tasks to fill it. The finest reports."""
+    ended = threading.Event()
+
+    def stop_if_ended(done: float) -> None:
+        if ended.is_set():
+            raise Cancelled("the finest scale has failed or was cancelled")
+
+    with ThreadPoolExecutor(len(levels), "bcdpy-scale") as feeders:
+        coarser = [feeders.submit(copy_context().run, denoise, level, stop_if_ended) for level in levels[1:]]
+        try:
+            return [denoise(levels[0], report), *(future.result() for future in coarser)]
+        finally:
+            ended.set()
+
+
 def merge_scales(fine: Array, halved: Array, coarse: Array) -> Array:
     """Replaces the low frequencies of `fine`, which are `halved`, by those of `coarse`."""
     over_rows(_merge_scales, len(fine), fine, halved, coarse)
     return fine
+
+
+def restrain(image: Array, level: Level) -> Array:
+    """Scales back a change that the noise cannot explain: see `MAX_CHANGE`."""
+    result = np.empty_like(image)
+    over_rows(_restrain, len(image), image, level.colour, level.noise, level.count, result)
+    return result
 
 
 @leaf
@@ -116,3 +147,48 @@ def _merge_scales(top: int, bottom: int, fine: Array, halved: Array, coarse: Arr
                         u = clamp(x // 2 + (i if x % 2 else -i), 0, coarse.shape[1] - 1)
                         change += (coarse[v, u, c] - halved[v, u, c]) * (0.25 if i else 0.75) * (0.25 if j else 0.75)
                 fine[y, x, c] += change
+
+
+@leaf
+def _measure_change(planes: Array, top: int, image: Array, colour: Array, noise: Array, count: Array) -> None:
+    """The planes get each pixel's squared change, its variance, and the variance of its samples, with a rim."""
+    height, width, _ = image.shape
+    for line in range(planes.shape[1]):
+        y = unsigned(clamp(top + line - POOL_RADIUS, 0, height - 1))
+        for column in range(planes.shape[2]):
+            x = unsigned(clamp(column - POOL_RADIUS, 0, width - 1))
+            squares = variance = np.float32(0)
+            for c in range(3):
+                change = image[y, x, c] - colour[y, x, c]
+                squares, variance = squares + change * change, variance + noise[y, x, c]
+            planes[0, line, column] = squares
+            planes[1, line, column] = variance
+            planes[2, line, column] = variance * count[y, x, 0]
+
+
+@leaf
+def _mean_around(means: Array, plane: Array, line: int, radius: int) -> None:
+    for x in range(0, len(means), LANES):
+        total = splat(0)
+        for v in range(POOL_RADIUS - radius, POOL_RADIUS + radius + 1):
+            for u in range(POOL_RADIUS - radius, POOL_RADIUS + radius + 1):
+                total += load(plane, (line + v, x + u))
+        store(means, x, total / (2 * radius + 1) ** 2)
+
+
+@kernel
+def _restrain(top: int, bottom: int, image: Array, colour: Array, noise: Array, count: Array, result: Array) -> None:
+    width = image.shape[1]
+    padded = width + -width % LANES
+    planes = np.empty((3, bottom - top + 2 * POOL_RADIUS, padded + 2 * POOL_RADIUS), np.float32)
+    means = np.empty((3, padded), np.float32)
+    _measure_change(planes, top, image, colour, noise, count)
+    for y in range(top, bottom):
+        for i, radius in enumerate((1, 1, POOL_RADIUS)):
+            _mean_around(means[i], planes[i], y - top, radius)
+        for x in range(width):
+            needed, variance = means[0, x] / MAX_CHANGE, means[1, x]
+            for c in range(3):
+                change = image[y, x, c] - colour[y, x, c]
+                allowed = max(variance, means[2, x] / count[y, x, 0] * (change > 0))
+                result[y, x, c] = colour[y, x, c] + change * (allowed / needed) if needed > allowed else image[y, x, c]

@@ -51,6 +51,6 @@ def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: C
 
 def aggregate(level: Level, groups: Groups, seeds: Array, sums: Sums, options: ClassicOptions) -> Array:
     result = cupy.empty_like(level.colour)
-    arguments = (level.colour, level.noise, *groups, options.search_radius, seeds, *sums, result)
+    arguments = (level.colour, *groups, options.search_radius, seeds, *sums, result)
     launch_per_pixel("classic_estimate.cu:aggregate", seeds.shape, *arguments, defines=_DEFINES[options.patch_radius])
     return result

@@ -1,9 +1,13 @@
 """Launchers for cuda/classic_pyramid.cu."""
 
+from collections.abc import Callable
+
 import cupy
 
 from bcdpy.arrays import Array
+from bcdpy.classic import MAX_CHANGE, POOL_RADIUS, Level
 from bcdpy.gpu.runtime import launch_per_pixel
+from bcdpy.method import Report, portion
 
 
 def estimate_noise(count: Array, squared_weights: Array, covariance: Array) -> Array:
@@ -33,6 +37,19 @@ def halve(array: Array, weight: float) -> Array:
     return result
 
 
+def map_scales(denoise: Callable[[Level, Report], Array], levels: list[Level], report: Report) -> list[Array]:
+    """The finest goes first, so that the others fit in the memory that it frees."""
+    return [denoise(level, portion(report, 1 - 4**-i, 1 - 4 ** -(i + 1))) for i, level in enumerate(levels)]
+
+
 def merge_scales(fine: Array, halved: Array, coarse: Array) -> Array:
     launch_per_pixel("classic_pyramid.cu:merge_scales", fine.shape, fine, halved, coarse)
     return fine
+
+
+def restrain(image: Array, level: Level) -> Array:
+    planes = cupy.empty((3, *image.shape[:2]), cupy.float32)
+    colour, noise, count, _ = level
+    launch_per_pixel("classic_pyramid.cu:measure_change", image.shape, image, colour, noise, count, planes)
+    launch_per_pixel("classic_pyramid.cu:restrain", image.shape, colour, count, planes, MAX_CHANGE, POOL_RADIUS, image)
+    return image

@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from bcdpy.classic import ROUNDS
+from bcdpy.classic import MAX_CHANGE, POOL_RADIUS, ROUNDS
 
 MATRIX = [[0, 5, 4], [5, 1, 3], [4, 3, 2]]  # where each entry is among rr, gg, bb, gb, rb, rg
 
@@ -23,11 +23,21 @@ def denoise_scales(level, scales, options):
     side = 2 * options.patch_radius + 1
     if min(level[0].shape[:2]) < side:
         return level[0]
-    fine = denoise_scale(*level, options)
-    if scales == 1 or min(fine.shape[:2]) // 2 < side:
-        return fine
-    coarse = denoise_scales(list(map(halve, level, (1 / 4, 1 / 16, 1, 1))), scales - 1, options)
-    return merge_scales(fine, halve(fine, 1 / 4), coarse)
+    image = denoise_scale(*level, options)
+    if scales > 1 and min(image.shape[:2]) // 2 >= side:
+        coarse = denoise_scales(list(map(halve, level, (1 / 4, 1 / 16, 1, 1))), scales - 1, options)
+        image = merge_scales(image, halve(image, 1 / 4), coarse)
+    return restrain(image, *level[:3])
+
+
+def restrain(image, colour, noise, count):
+    def mean_around(array, radius):
+        return patches(np.pad(array.sum(2), radius, "edge"), radius).mean((2, 3))[..., None]
+
+    change, variance = image - colour, noise[..., :3]
+    pooled = mean_around(variance * count, POOL_RADIUS) / count
+    allowed = MAX_CHANGE * np.maximum(mean_around(variance, 1), pooled * (change > 0))
+    return colour + change * np.minimum(allowed / (mean_around(change**2, 1) + 1e-200), 1)
 
 
 def halve(array, weight):
@@ -133,5 +143,4 @@ def denoise_scale(colour, noise, count, histogram, options):
         for v, u in np.ndindex(side, side):
             total[members[0] + v, members[1] + u] += results[:, v, u]
             estimates[members[0] + v, members[1] + u] += 1
-    noiseless = patches(np.pad(noise[..., :3].sum(2), 1, "edge"), 1).max((2, 3)) == 0
-    return np.where(noiseless[..., None], colour, total / estimates)
+    return total / estimates
