@@ -1,11 +1,12 @@
 """Denoise path-traced images from the renderer's own sample statistics.
 
-The names below are the whole public API; every submodule is private.
+The names below are the whole public API; every submodule is private, except `bcdpy.mitsuba`.
 """
 
 from bcdpy.accumulator import Accumulator
 from bcdpy.classic import ClassicOptions
 from bcdpy.denoiser import denoise
+from bcdpy.error_map import estimate_error
 from bcdpy.errors import (
     ArgumentError,
     BcdError,
@@ -17,6 +18,7 @@ from bcdpy.errors import (
     OutOfMemoryError,
 )
 from bcdpy.io.statistics_file import read_statistics, write_statistics
+from bcdpy.sampling import allocate_samples
 from bcdpy.statistics import Binning, Statistics
 
 __version__ = "0.1.0"
@@ -34,7 +36,9 @@ __all__ = [
     "FileError",
     "OutOfMemoryError",
     "Statistics",
+    "allocate_samples",
     "denoise",
+    "estimate_error",
     "read_statistics",
     "write_statistics",
 ]

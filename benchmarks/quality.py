@@ -69,14 +69,11 @@ def scene_statistics(name: str, spp: int, size: list[int], arguments: argparse.N
 def trace_scene(path: Path, spp: int, size: list[int], variant: str) -> bcdpy.Statistics:
     import mitsuba as mi
 
-    from examples.mitsuba_samples import BATCH, render
+    from bcdpy.mitsuba import render
 
-    if spp % BATCH:
-        raise SystemExit(f"--spp must be a multiple of {BATCH}, got {spp}")
     mi.set_variant(variant)
     width, height = size
-    with bcdpy.Accumulator(width, height) as film:
-        render(mi.load_file(str(path), resx=width, resy=height), film, range(spp // BATCH))
+    with render(mi.load_file(str(path), resx=width, resy=height), spp) as film:
         return film.statistics().to("cpu")
 
 

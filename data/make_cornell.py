@@ -14,8 +14,8 @@ import numpy as np
 import OpenEXR
 
 import bcdpy
+import bcdpy.mitsuba
 from data.cornell_scene import load_scene
-from examples.mitsuba_samples import BATCH, render
 
 WIDTH, HEIGHT, SPP = 448, 252, 64
 PATH = Path(__file__).with_name("cornell.exr")
@@ -38,8 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--variant", default="llvm_ad_rgb", help="Mitsuba's")
     mi.set_variant(parser.parse_args().variant)
-    with bcdpy.Accumulator(WIDTH, HEIGHT) as film:
-        render(load_scene(WIDTH, HEIGHT), film, range(SPP // BATCH))
+    with bcdpy.mitsuba.render(load_scene(WIDTH, HEIGHT), SPP) as film:
         stats = film.statistics().to("cpu")
     bcdpy.write_statistics(PATH, replace(stats, histogram=whole_samples(np.asarray(stats.histogram))))
     rewrite_as_half(PATH)

@@ -1,7 +1,6 @@
 """The examples, the demo's render and the benchmarks, on real path-traced samples."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,13 +11,14 @@ import pytest
 from PIL import Image
 
 import bcdpy
-from bcdpy.arrays import adopt, device_of, move
+from bcdpy.arrays import move
 from benchmarks.measuring import arrays_of
 from benchmarks.quality import relative_error
 from examples import path_tracer
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "data/cornell.exr"
+PEER = {"relmse": 0.01, "display_mse": 0.01, "energy": 1}
 
 
 def error_falls_by(stats, longer):
@@ -31,38 +31,6 @@ def error_falls_by(stats, longer):
 def benchmark(name, *arguments):
     command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-
-
-@pytest.fixture
-def mitsuba(device, request):
-    mi = pytest.importorskip("mitsuba")
-    if device == "cuda":
-        request.getfixturevalue("real_cuda")
-    elif "DRJIT_LIBLLVM_PATH" not in os.environ:
-        pytest.skip("set DRJIT_LIBLLVM_PATH to LLVM 19 or later: an older one aborts the process")
-    mi.set_variant("cuda_ad_rgb" if device == "cuda" else "llvm_ad_rgb")
-    return mi
-
-
-def test_mitsuba_samples_are_accumulated_in_place_and_denoised(mitsuba, device):
-    from data.cornell_scene import load_scene
-    from examples.mitsuba_samples import BATCH, render, trace
-
-    scene = load_scene(128, 72)
-    radiance, albedo, normal = trace(scene, seed=0)
-    assert device_of(radiance) == device
-    if device == "cuda":
-        first, second = adopt(radiance, "radiance"), adopt(radiance, "radiance")
-        assert first.data.ptr == second.data.ptr, "the samples were copied"
-
-    with bcdpy.Accumulator(128, 72, device) as film, bcdpy.Accumulator(128, 72, device) as longer:
-        film.add_tile(radiance, albedo=albedo, normal=normal)
-        render(scene, longer, seeds=range(1, 17))
-        stats, truth = film.statistics(), longer.statistics()
-    assert stats.device == device
-    assert (stats.count == BATCH).all()
-    np.testing.assert_allclose(move(stats.mean, "cpu"), radiance.numpy().mean(2), rtol=1e-5, atol=1e-7)
-    assert error_falls_by(stats, truth) > 4
 
 
 def test_the_path_tracer_is_denoised_towards_a_longer_render():
@@ -87,24 +55,35 @@ def test_the_demo_render_is_small_and_complete():
         assert np.isfinite(array).all() and array.any()
 
 
-def test_the_quality_benchmark_scores_cached_statistics(tmp_path):
+def grey_corpus(tmp_path):
+    """One flat scene whose statistics are cached. Returns the benchmarks' arguments for it."""
     rng = np.random.default_rng(0)
     with bcdpy.Accumulator(48, 32, "cpu") as film:
         film.add_tile(rng.exponential(0.3, (32, 48, 16, 3)))
         np.savez(tmp_path / "grey_16.npz", **arrays_of(film.statistics()))
     OpenEXR.File({}, {"RGB": np.full((32, 48, 3), 0.3, np.float32)}).write(str(tmp_path / "grey.exr"))
-    peer = {"relmse": 0.01, "display_mse": 0.01, "energy": 1}
-    scores = {"grey": {"size": [48, 32], "reference_noise": 0, "spp": {"16": {"oidn": peer}}}}
+    scores = {"grey": {"size": [48, 32], "reference_noise": 0, "spp": {"16": {"oidn": PEER}}}}
     (tmp_path / "scores.json").write_text(json.dumps(scores))
+    return tmp_path, tmp_path, "--scores", tmp_path / "scores.json", "--cache", tmp_path, "--spp", 16
 
-    options = "--scores", tmp_path / "scores.json", "--cache", tmp_path, "--crops", tmp_path, "--spp", 16
-    result = benchmark("quality", tmp_path, tmp_path, *options, "--methods", "guided")
+
+def test_the_quality_benchmark_scores_cached_statistics(tmp_path):
+    result = benchmark("quality", *grey_corpus(tmp_path), "--crops", tmp_path, "--methods", "guided")
     assert result.returncode == 0, result.stderr
     noisy, guided = ([float(cell) for cell in row.split("|")[2:-1]] for row in result.stdout.splitlines()[2:4])
     expected = 0.3**2 / 16 / (0.3**2 + 0.01)  # The variance of a mean of 16; 4,608 values measure it to 3%.
-    assert noisy == pytest.approx([expected, expected, expected / peer["relmse"]], rel=0.1)
+    assert noisy == pytest.approx([expected, expected, expected / PEER["relmse"]], rel=0.1)
     assert guided[0] < expected / 10
     assert (tmp_path / "grey_16.png").exists()
+
+
+def test_the_adaptive_benchmark_scores_the_map(tmp_path):
+    result = benchmark("adaptive", "map", *grey_corpus(tmp_path))
+    assert result.returncode == 0, result.stderr
+    stats = bcdpy.Statistics(**np.load(tmp_path / "grey_16.npz"))
+    image = bcdpy.denoise(stats)
+    expected = bcdpy.estimate_error(stats, image, relative=True).mean() / relative_error(image, 0.3).mean()
+    assert float(result.stdout.splitlines()[2].split("|")[4]) == pytest.approx(expected, rel=0.01)  # three digits
 
 
 def test_the_speed_benchmark_goes_on_after_a_section_fails(tmp_path):

@@ -129,6 +129,6 @@ def _describe(job: Job, outcome: Outcome, console: Console, noted: set[str]) -> 
     method = job.method if job.quality == "default" else f"{job.method} ({job.quality})"
     method += f" at strength {job.strength:g}" if job.strength != 1 else ""
     console.say(
-        f"{' and '.join(job.outputs)}: {outcome.size}{layers}, {method} on {outcome.device}, "
+        f"{', '.join(job.outputs)}: {outcome.size}{layers}, {method} on {outcome.device}, "
         f"using {', '.join(outcome.used)}; {outcome.seconds:.2f} s"
     )

@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=options.path, metavar="OUT", help="a file, pattern or folder; default: NAME_denoised.exr"
     )
     add("--preview", type=options.path, metavar="OUT.png", help="also write a tone-mapped before and after picture")
+    add("--error-map", type=options.path, metavar="OUT.exr", help="also write an estimate of each pixel's error")
     add("--keep-statistics", action="store_true", help="leave bcdpy's statistics channels in the output")
     add("--method", choices=("guided", "classic"), help="default: guided, or classic with a preset or a classic option")
     add("--quality", choices=("default", "fast"), default="default", help="fast is for previews with the guided method")
@@ -98,13 +99,16 @@ def _settings(arguments: argparse.Namespace, preset: Preset, console: Console) -
             raise UsageError(f"{options.flag_of(flag)} belongs to the guided method; the classic one uses no guides")
     if method == "classic" and arguments.quality != "default":
         raise UsageError("--quality belongs to the guided method; for a faster classic one, lower --search-radius")
+    strength = preset.strength if arguments.strength is None else arguments.strength
+    if arguments.error_map and (method, strength) != ("guided", 1):
+        console.note("the error map is calibrated for the guided method at strength 1, so take only its pattern")
     return Job(
         input="",
         output="",
         selection=options.selection(arguments),
         method=method,
         quality=arguments.quality,
-        strength=preset.strength if arguments.strength is None else arguments.strength,
+        strength=strength,
         device=arguments.device or ("auto" if preset.use_cuda else "cpu"),
         options=ClassicOptions(**preset.options | flags) if method == "classic" else None,
         max_memory=arguments.max_memory,
@@ -136,6 +140,7 @@ def _job(arguments: argparse.Namespace, settings: Job, preset: Preset, pattern: 
         input=path,
         output=output,
         preview=arguments.preview and frames.fill(arguments.preview, frame),
+        error_map=arguments.error_map and frames.fill(arguments.error_map, frame),
         selection=replace(settings.selection, **files),  # type: ignore[arg-type]
     )
 
@@ -147,10 +152,13 @@ def _check_files(arguments: argparse.Namespace, jobs: list[Job]) -> None:
             raise UsageError(f"the output is an EXR, so {job.output} should end in .exr. For a PNG, add --preview")
         if job.preview and not job.preview.lower().endswith(".png"):
             raise UsageError(f"the preview is a PNG, so {job.preview} should end in .png")
+        if job.error_map and not job.error_map.lower().endswith(".exr"):
+            raise UsageError(f"the error map is an EXR, so {job.error_map} should end in .exr")
     if len(jobs) > 1 and arguments.output and jobs[0].output == jobs[1].output == arguments.output:
         raise UsageError("with several files, -o must be a folder or, with --frames, a name with #### or %04d")
-    if len(jobs) > 1 and jobs[0].preview and jobs[0].preview == jobs[1].preview:
-        raise UsageError("--preview takes one input or, with --frames, a name with #### or %04d")
+    for name in ("preview", "error_map"):
+        if len(jobs) > 1 and getattr(arguments, name) and getattr(jobs[0], name) == getattr(jobs[1], name):
+            raise UsageError(f"{options.flag_of(name)} takes one input or, with --frames, a name with #### or %04d")
     if len(jobs) > 1 and not arguments.frames and (arguments.histogram or arguments.covariance):
         raise UsageError("--histogram and --covariance describe one image, but there are several inputs")
 

@@ -50,4 +50,4 @@ def _absolute(job: Job) -> Job:
         )
 
     selection = anchored(job.selection, "albedo", "normal", "histogram", "covariance")
-    return replace(anchored(job, "input", "output", "preview"), selection=selection)
+    return replace(anchored(job, "input", "output", "preview", "error_map"), selection=selection)

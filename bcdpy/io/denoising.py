@@ -16,6 +16,7 @@ import numpy as np
 from bcdpy.arrays import Array, move
 from bcdpy.denoiser import denoise
 from bcdpy.devices import backend, choose_device, cuda_status
+from bcdpy.error_map import estimate_error
 from bcdpy.errors import BcdWarning, Cancelled, FileError, OutOfMemoryError
 from bcdpy.io import exr, layouts, loading, native, preview, three_files
 from bcdpy.io.atomic import replacing, require_apart, require_writable
@@ -46,12 +47,13 @@ class Job:
     max_memory: int | None = None
     threads: int | None = None
     preview: str | None = None
+    error_map: str | None = None
     keep_statistics: bool = False
     full_float: bool = False  # write the colour as float32 even where it was half
 
     @property
     def outputs(self) -> list[str]:
-        return [self.output, self.preview] if self.preview else [self.output]
+        return [path for path in (self.output, self.preview, self.error_map) if path]
 
 
 @dataclass(frozen=True)
@@ -92,13 +94,15 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
     if any(part.mip_mapped for part in parts):
         notes.append("it is mip-mapped, and only its largest level is denoised and written")
     pictures = None
-    results = []
+    results, error_maps = [], []
     warned: list[str] = []
     for index, source in enumerate(sources):
         stats = _load(job, source, files, device)
         image = _denoise(job, stats, device, partial(report, index), warned)
         if job.preview and not pictures:
             pictures = move(stats.mean, "cpu"), move(image[..., :3], "cpu")
+        if job.error_map:
+            error_maps.append(_error_part(source, parts, stats, image, named=len(sources) > 1))
         results.append(_as_channels(job, source, parts, image))
         del stats, image
     parts = _assemble(job, sources, parts, results)
@@ -109,6 +113,8 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
         exr.encode(stack.enter_context(replacing(job.output)), parts)
         if job.preview and pictures:
             preview.encode(stack.enter_context(replacing(job.preview)), *pictures)
+        if job.error_map:
+            exr.encode(stack.enter_context(replacing(job.error_map)), error_maps)
         report(len(sources))
     return Outcome(
         device=f"cuda ({cuda_status().card})" if device == "cuda" else "cpu",
@@ -175,6 +181,17 @@ def _as_channels(job: Job, source: Source, parts: list[exr.Part], image: Array) 
         if dtype.kind == "f":
             channels[plane.channel] = old._replace(pixels=move(pixels.astype(dtype, order="C"), "cpu", dtype))
     return channels
+
+
+def _error_part(source: Source, parts: list[exr.Part], stats: Statistics, image: Array, named: bool) -> exr.Part:
+    """A source's error map, which lies over it in a viewer."""
+    header = parts[source.planes["mean"][0].part].header
+    attributes = {name: header[name] for name in ("dataWindow", "displayWindow", "pixelAspectRatio")}
+    planes = {
+        channel: move(estimate_error(stats, image, relative=relative), "cpu")
+        for channel, relative in (("Y", False), ("relative.Y", True))
+    }
+    return exr.new_part(planes, attributes | ({"name": source.name} if named else {}))
 
 
 def _assemble(

@@ -226,6 +226,27 @@ def test_the_preview_shows_before_and_after_at_any_exposure(bcd, device):
     assert np.diff(after, axis=0).std() < np.diff(before, axis=0).std() / 2
 
 
+def test_the_error_map_is_the_librarys(bcd, device):
+    stats = full_statistics("a.exr")
+    run = bcd("denoise", "a.exr", "--error-map", "e.exr", "--device", device)
+    assert run.out.startswith("a_denoised.exr, e.exr: ")
+    image, channels = stack(load("a_denoised.exr")), load("e.exr")
+    assert sorted(channels) == ["Y", "relative.Y"]
+    for name, relative in (("Y", False), ("relative.Y", True)):
+        np.testing.assert_allclose(channels[name], bcdpy.estimate_error(stats, image, relative=relative), rtol=1e-3)
+
+
+def test_the_error_map_has_the_images_windows_and_a_part_for_each_view_layer(bcd):
+    windows = {"dataWindow": files.box(10, -7, files.WIDTH, files.HEIGHT), "displayWindow": files.box(0, 0, 100, 80)}
+    save("a.exr", split(files.noisy()), **windows)
+    assert "calibrated for" in bcd("denoise", "a.exr", "--error-map", "e.exr", "--strength", 2).err
+    [(header, channels)] = load_parts("e.exr")
+    np.testing.assert_array_equal([header[name] for name in windows], list(windows.values()))
+    assert (channels["Y"] > 0).all()
+    bcd("denoise", files.TWO_VIEW_LAYERS, "-o", "b.exr", "--error-map", "e.exr")
+    assert [header["name"] for header, _ in load_parts("e.exr")] == ["ViewLayer", "Back.001"]
+
+
 @pytest.mark.parametrize(
     "name", ["a b.exr", "été.exr", "[bold]x[red].exr", "A.EXR", "100%.exr", "take #2.exr", ":smile:.exr"]
 )
@@ -247,6 +268,7 @@ def test_an_input_is_never_overwritten(bcd):
     for arguments in (
         ["a.exr", "-o", "./a.exr"],
         ["a.exr", "-o", "same.exr"],
+        ["a.exr", "-o", "b.exr", "--error-map", "a.exr"],
         ["a.exr", "-o", "albedo.exr", "--albedo", "albedo.exr"],
         ["a.exr", "a_denoised.exr"],
         ["box.exr", "-o", "box_hist.exr"],
@@ -282,6 +304,9 @@ def test_an_earlier_output_is_replaced_and_a_folder_takes_the_default_names(bcd)
         ("a.exr --variance-layer v", 2, "needs --variance-kind"),
         ("a.exr -o b.png", 2, "add --preview"),
         ("a.exr --preview b.exr", 2, "should end in .png"),
+        ("a.exr --error-map b.png", 2, "should end in .exr"),
+        ("a.exr cut.exr --error-map b.exr", 2, "--error-map takes one input"),
+        ("a.exr -o b.exr --error-map b.exr", 1, "written twice"),
         ("a.exr cut.exr -o b.exr", 2, "must be a folder"),
         ("a.exr -o missing/b.exr", 1, "folder does not exist"),
         ("a.exr --preview missing/b.png", 1, "folder does not exist"),

@@ -1,0 +1,127 @@
+"""The error map on both devices. tests/test_mitsuba.py holds it against a real render's true error."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import bcdpy
+from bcdpy import error_map
+from bcdpy.arrays import device_of, move
+from tests.renders import accumulated, changed, cornell, pattern, render, samples_of, without
+
+
+def estimate(stats, image, device, **options):
+    error = bcdpy.estimate_error(stats.to(device), move(image, device), **options)
+    assert (device_of(error), error.dtype, error.shape) == (device, np.float32, stats.count.shape)
+    return move(error, "cpu")
+
+
+def denoised(stats):
+    return bcdpy.denoise(stats, device="cpu")
+
+
+def oracle(stats, image, relative):
+    """In float64, for statistics with nothing missing."""
+
+    def window(values):
+        return ndimage.uniform_filter(values, (11, 11, 1), mode="constant") / ndimage.uniform_filter(
+            np.ones_like(values), (11, 11, 1), mode="constant"
+        )
+
+    image = image.astype(float)
+    deviation = np.sqrt(stats.covariance[..., :3] * (stats.squared_weights / stats.count.astype(float) ** 2)[..., None])
+    noise = window(deviation) ** 2 + error_map.CHANGE_WEIGHT * window(stats.mean - image) ** 2
+    noise *= abs(image) / window(abs(image))
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "reflect")
+    sides = np.array([padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]])
+    detail = ((sides - image) ** 2).mean(0) + error_map.LEAST_DETAIL * noise
+    error = np.minimum(error_map.GAIN * noise ** (2 / 3) * detail ** (1 / 3), noise)
+    return (error / (image**2 + 0.01) if relative else error).mean(2)
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_it_matches_the_oracle_and_ignores_alpha(device, relative):
+    stats = cornell(45, 37)
+    image = denoised(stats)
+    error = estimate(stats, image, device, relative=relative)
+    np.testing.assert_allclose(error, oracle(stats, image, relative), rtol=1e-4)  # float32 sums of 121 values
+    with_alpha = np.dstack([image, np.full(stats.count.shape, np.nan)])
+    np.testing.assert_array_equal(estimate(stats, with_alpha, device, relative=relative), error)
+
+
+@pytest.mark.parametrize("measured", [True, False])
+def test_it_follows_the_true_error_as_samples_grow(device, measured):
+    truth, estimates = pattern(64, 48), []
+    for spp in (4, 32, 256):
+        stats = render(truth, spp)
+        image = denoised(stats)
+        estimates.append(estimate(stats if measured else without(stats, "covariance"), image, device).mean())
+        assert 1 / 4 < estimates[-1] / np.mean((image - truth) ** 2) < 4  # the spread that docs/adaptive.md owns to
+    assert estimates[0] > 2 * estimates[1] > 4 * estimates[2]
+
+
+def test_it_is_high_where_there_is_noise_and_0_where_there_is_none(device):
+    truth = np.full((24, 72, 3), 0.5)
+    samples = samples_of(truth, 16)
+    samples[:, 24:48] = (truth[:, :, None] + 0.1 * (samples - truth[:, :, None]))[:, 24:48]
+    samples[:, 48:] = truth[:, 48:, None]
+    stats = accumulated(samples)
+    error = estimate(stats, np.where(np.arange(72)[:, None] < 48, denoised(stats), stats.mean), device)
+    assert error[:, :18].mean() > 5 * error[:, 30:42].mean() > 0
+    assert not error[:, 54:].any()
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_it_scales_with_the_square_of_the_exposure_and_not_with_the_weights(device, scale):
+    stats = cornell()
+    image = denoised(stats)
+    scaled = bcdpy.Statistics(
+        8 * stats.count, stats.mean * scale, stats.covariance * scale**2, squared_weights=64 * stats.squared_weights
+    )
+    # The change and the steps are differences of values that scaling has rounded.
+    np.testing.assert_allclose(
+        estimate(scaled, image * scale, device) / scale**2, estimate(stats, image, device), rtol=1e-2
+    )
+
+
+@pytest.mark.parametrize("name", ["count", "squared_weights", "mean", "covariance", "image"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1, 0, 3e38])
+def test_a_damaged_pixel_stays_finite_and_local(device, name, value):
+    stats = replace(render(pattern(32, 16)), squared_weights=np.full((16, 32), 16))
+    image = pattern(32, 16)
+    clean = estimate(stats, image, device)
+    if name == "image":
+        image[8, 4] = value
+    else:
+        stats = changed(stats, name, (8, 4), value)
+    for relative in (True, False):
+        error = estimate(stats, image, device, relative=relative)
+        assert np.isfinite(error).all() and (error >= 0).all()
+    np.testing.assert_array_equal(error[:, 10:], clean[:, 10:])
+
+
+def test_unsampled_pixels_leave_a_region_as_if_cropped(device):
+    stats, image = render(pattern(40, 16)), pattern(40, 16)
+    error = estimate(changed(stats, "count", np.s_[:, 20:], 0), image, device)
+    cropped = estimate(stats.crop(x=0, y=0, width=20, height=16), image[:, :20], device)
+    np.testing.assert_allclose(error[:, :19], cropped[:, :19], rtol=1e-4)
+    assert not error[:, 25:].any()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (5, 2)])
+def test_tiny_images(device, size):
+    error = estimate(render(pattern(*size)), pattern(*size), device)
+    assert np.isfinite(error).all() and (error > 0).all()
+
+
+def test_wrong_arguments_are_named():
+    stats = cornell(8, 6)
+    for arguments, message in (
+        ((stats.mean, stats.mean), "stats must be Statistics"),
+        ((stats, stats.mean.transpose(1, 0, 2)), r"image must be \(6, 8, 3\|4\)"),
+        ((stats, stats.mean.astype(np.uint8)), "linear floats"),
+    ):
+        with pytest.raises(bcdpy.ArgumentError, match=message):
+            bcdpy.estimate_error(*arguments)
