@@ -128,9 +128,9 @@ def _subtract_row(matrix: Array, row: int, factor: Any, other: int, columns: int
 
 @leaf
 def solve(matrix: Array, right: Array, least: float, scratch: Array) -> None:
-    """right = inverse(matrix) right, by elimination with no pivot below `least`. `matrix` is a lower triangle, and is lost.
+    """right = inverse(matrix) right, by elimination with no pivot below `least`.
 
-    `right` must be block diagonal, with 3x3 blocks.
+    `matrix` is a lower triangle, and is lost. `right` must be block diagonal, with 3x3 blocks.
     """
     size = len(matrix)
     for k in range(size):

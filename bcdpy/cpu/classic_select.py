@@ -26,8 +26,10 @@ def select_similar_patches(level: Level, options: ClassicOptions, report: Report
         padded = columns + -columns % LANES
         planes = np.empty((lines + search, bins + 1, padded + 2 * search), np.float32)
         _pack_histograms(planes, level.histogram, level.count, top, left - search)
+        peaks = np.zeros((lines + search, padded // LANES, bins), np.float32)
+        _find_peaks(peaks, level.histogram, top, left, search)
         excess = aligned_zeros(2 * search + 1, lines + 1, padded)  # The sums of the last patches read past their line.
-        _compare_patches(rows, planes, excess, top, left, radius, options.distance_threshold)
+        _compare_patches(rows, planes, peaks, excess, top, left, radius, options.distance_threshold)
 
     corners = list(product(range(0, height - 2 * radius, BAND), range(0, width - 2 * radius, _TILE_WIDTH - 2 * radius)))
     for done, _ in enumerate(in_parallel(compare_tile, corners), 1):
@@ -70,13 +72,36 @@ def _pack_histograms(planes: Array, histogram: Array, count: Array, top: int, le
             planes[line, bins, column] = count[y, x, 0]
 
 
+@kernel
+def _find_peaks(peaks: Array, histogram: Array, top: int, left: int, search: int) -> None:
+    """For each line and run of `LANES` pixels, the most that each bin holds there or within `search` to its sides."""
+    height, width, bins = histogram.shape
+    for line in range(len(peaks)):
+        y = unsigned(min(top + line, height - 1))
+        for run in range(peaks.shape[1]):
+            first, peak = left + run * LANES, peaks[line, run]
+            for x in range(max(first - search, 0), min(first + LANES + search, width)):
+                for i in range(bins):
+                    peak[i] = max(peak[i], histogram[y, unsigned(x), i])
+
+
 @leaf
-def _compare_pixels(planes: Array, y: int, x: int, v: int, u: int, threshold: float) -> Any:
+def _list_bins(bins: Array, mine: Array, theirs: Array) -> int:
+    """Writes the bins that can count, given two runs' peaks, and returns how many there are: about half."""
+    count = 0
+    for i in range(len(bins)):
+        bins[unsigned(count)] = i
+        count += mine[i] + theirs[i] > 1
+    return count
+
+
+@leaf
+def _compare_pixels(planes: Array, bins: Array, y: int, x: int, v: int, u: int, threshold: float) -> Any:
     """Two patches are similar if the sum of this over their pixels is at most 0."""
-    bins = planes.shape[1] - 1
-    ratio = load(planes, (y, bins, x)) / load(planes, (v, bins, u))
+    last = planes.shape[1] - 1
+    ratio = load(planes, (y, last, x)) / load(planes, (v, last, u))
     total, counted = splat(0), splat(0)
-    for i in range(bins):
+    for i in bins:
         mine, theirs = load(planes, (y, i, x)), load(planes, (v, i, u))
         both, step = mine + theirs, mine - ratio * theirs
         counts = above(both, 1)
@@ -99,16 +124,19 @@ def _sum_patches(excess: Array, side: int) -> None:
 
 @kernel
 def _compare_patches(
-    rows: Array, planes: Array, excess: Array, top: int, left: int, radius: int, threshold: float
+    rows: Array, planes: Array, peaks: Array, excess: Array, top: int, left: int, radius: int, threshold: float
 ) -> None:
     """Fills the middle and lower rows of the search windows of the patches that lie wholly in one tile."""
     window, height, width = rows.shape
     search, lines, columns = window // 2, excess.shape[1] - 1, excess.shape[2]
+    listed = np.empty(peaks.shape[2], np.int32)
     for dy in range(search + 1):
         for line in range(lines):
             for column in range(0, columns, LANES):
+                run = column // LANES
+                bins = listed[: _list_bins(listed, peaks[line, run], peaks[line + dy, run])]
                 for i in range(window):
-                    value = _compare_pixels(planes, line, column + search, line + dy, column + i, threshold)
+                    value = _compare_pixels(planes, bins, line, column + search, line + dy, column + i, threshold)
                     store(excess, (i, line, column), value)
         for i in range(window):
             _sum_patches(excess[i], 2 * radius + 1)
@@ -125,9 +153,8 @@ def _compare_patches(
 def _count_bits(bits: Any) -> Any:
     bits -= bits >> unsigned(1) & unsigned(0x5555555555555555)
     bits = (bits & unsigned(0x3333333333333333)) + (bits >> unsigned(2) & unsigned(0x3333333333333333))
-    return ((bits + (bits >> unsigned(4))) & unsigned(0x0F0F0F0F0F0F0F0F)) * unsigned(0x0101010101010101) >> unsigned(
-        56
-    )
+    bits = (bits + (bits >> unsigned(4))) & unsigned(0x0F0F0F0F0F0F0F0F)
+    return bits * unsigned(0x0101010101010101) >> unsigned(56)
 
 
 @kernel
