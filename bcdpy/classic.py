@@ -170,12 +170,13 @@ class Classic:
         pyramid, levels = backend(device, "classic_pyramid"), [finest]
         while len(levels) < scales:
             levels.append(Level(*map(pyramid.halve, levels[-1], _HALVING_WEIGHTS)))
-        images = pyramid.map_scales(partial(self._denoise_scale, device), levels, report)
+        images = pyramid.map_scales(partial(self._denoise_scale, device), levels, portion(report, 0, 0.95))
         result = pyramid.restrain(images.pop(), levels.pop())
         while levels:
             fine = images.pop()
             merged = pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), result)
             result = pyramid.restrain(merged, levels.pop())
+        report(1.0)
         return result
 
     def _denoise_scale(self, device: str, level: Level, report: Report) -> Array:

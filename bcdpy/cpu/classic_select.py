@@ -49,9 +49,9 @@ def choose_seeds(groups: Groups, rounds: tuple[int, ...], options: ClassicOption
 
 
 @leaf
-def list_members(rows: Array, y: int, x: int, members: Array) -> int:
+def list_members(rows: Array, y: int, x: int, members: Array) -> np.int64:
     """Writes the index of each member's centre, less that of the seed, and returns how many there are."""
-    search, size = len(rows) // 2, 0
+    search, size = len(rows) // 2, np.int64(0)
     for j in range(len(rows)):
         bits, offset = rows[j, y, x], (j - search) * rows.shape[2] - search
         while bits:
@@ -176,8 +176,8 @@ def _complete_groups(top: int, bottom: int, rows: Array, size: Array) -> None:
 
 
 @leaf
-def _hash_pixel(x: int, y: int) -> int:
-    bits = (x | y << 16) & 0xFFFFFFFF
+def _hash_pixel(x: int, y: int) -> np.int64:
+    bits = np.int64((x | y << 16) & 0xFFFFFFFF)
     for _ in range(3):
         bits = np.int64((unsigned(bits ^ bits >> 15) * unsigned(0x9E3779B1) + unsigned(1)) & unsigned(0xFFFFFFFF))
     return bits
