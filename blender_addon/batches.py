@@ -41,6 +41,14 @@ def plan(scene: Any, view_layer: Any, limit: int) -> Plan:
     return Plan(min(total, limit), 0, min(total, limit))
 
 
+def _set(settings: Any, name: str, value: Any) -> None:
+    if name not in ("use_denoising", "use_guiding"):
+        setattr(settings, name, value)
+    else:  # Assigning these would rebuild the artist's own compositor nodes from this thread, under the interface.
+        stored = settings.bl_system_properties_get(do_create=True) if bpy.app.version >= (5, 0) else settings
+        stored[name] = value
+
+
 @contextmanager
 def rendering(
     render: Render, engine: Any, depsgraph: Any, layer: Layer, total: int
@@ -58,7 +66,7 @@ def rendering(
         for name, value in values.items():
             if getattr(settings, name) != value:
                 before.setdefault(name, getattr(settings, name))
-                setattr(settings, name, value)
+                _set(settings, name, value)
 
     def render_batch(offset: int, length: int) -> list[Passes]:
         # Each time, since motion blur evaluates the scene anew.

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import gc
 import threading
 import traceback
 from collections.abc import Callable
@@ -48,11 +49,15 @@ def _render(render: Callable[..., None], engine: Any, depsgraph: Any) -> None:
             frame.problem = f"Blender {bpy.app.version_string} is untested and {problem}, so Cycles rendered alone"
             engine.report({"WARNING"}, f"Not denoised by BCD: {frame.problem}")
             return render_plainly(render, engine, depsgraph)
+        if warning := passes.compositor_warning(depsgraph.scene):
+            engine.report({"WARNING"}, f"BCD: {warning}")
         LayerRender(render, engine, depsgraph, session, frame).run()
     except Exception as error:  # Blender would print it, and save the frame as a success.
         traceback.print_exc()
         session.release()
         frame.problem = f"{type(error).__name__}: {error}"
+    # A traceback's cycle may hold the engine, and an engine that outlives its render never frees Cycles' scene.
+    gc.collect()
     if frame.problem and not known_problem:
         engine.error_set(f"Not denoised by BCD: {frame.problem}")
         engine.report({"ERROR"}, f"Not denoised by BCD: {frame.problem}")  # This stops the frame from being saved.

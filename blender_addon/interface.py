@@ -39,6 +39,8 @@ def warnings(scene: Any) -> list[str]:
         if layer.use and whole:
             more = f" and {len(whole) - 3} more" if len(whole) > 3 else ""
             lines.append(f"{layer.name} renders twice, to get {', '.join(whole[:3])}{more} right")
+    if warning := passes.compositor_warning(scene):
+        lines.append(warning)
     if bpy.app.version[:2] not in self_check.TESTED:
         lines.append("BCD is untested on this Blender, and will check itself before the first render")
     return lines

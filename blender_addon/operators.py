@@ -102,7 +102,9 @@ class BCD_OT_denoise_file(TaskOperator, bpy.types.Operator):
     """Denoise an EXR from any renderer. The result is saved beside it as NAME_denoised.exr, and shown"""
 
     bl_idname, bl_label = "bcd.denoise_file", "Denoise EXR"
-    filepath: StringProperty(name="File", description="The EXR to denoise", subtype="FILE_PATH")
+    filepath: StringProperty(
+        name="File", description="The EXR to denoise", subtype="FILE_PATH", options={"PATH_SUPPORTS_BLEND_RELATIVE"}
+    )
     filter_glob: StringProperty(default="*.exr", options={"HIDDEN"})
 
     def invoke(self, context: Any, event: Any) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import bpy
 import cycles.engine
 import numpy as np
 
@@ -16,6 +17,8 @@ _AVERAGED = {
     *("VolumeDir", "Volume Direct", "VolumeInd", "Volume Indirect"),
 }
 _FROM_FIRST_SAMPLE = {"Depth", "Position", "IndexOB", "Object Index", "IndexMA", "Material Index"}
+_SATURATING = "Denoising Depth"  # In Blender 5 the sky is at the largest float, and Cycles' sum stops there.
+_LARGEST = np.finfo(np.float32).max
 TWINS = {COMBINED: NOISY, "Shadow Catcher": "Noisy Shadow Catcher"}  # the passes that Cycles can denoise
 _TWIN_OF = {twin: name for name, twin in TWINS.items()}
 
@@ -41,6 +44,16 @@ def catches_shadows(things: Iterable[Any]) -> bool:
     """A shadow is a ratio of two sums, so with a catcher not even Combined is the mean of the batches."""
     # On a light the flag means something else, and is on by default.
     return any(getattr(thing, "is_shadow_catcher", False) and thing.type != "LIGHT" for thing in things)
+
+
+def compositor_warning(scene: Any) -> str:
+    """Blender 5's compositor drops the link from a pass that is added late, as a twin is beside a shadow catcher."""
+    tree = getattr(scene, "compositing_node_group", None)
+    if tree and scene.render.use_compositing and catches_shadows(bpy.data.objects):
+        for link in tree.links:
+            if link.from_node.type == "R_LAYERS" and (name := link.from_socket.name) in _TWIN_OF:
+                return f"Beside a shadow catcher, the compositor gets no {name}. A multilayer EXR still does"
+    return ""
 
 
 class Layer:
@@ -110,7 +123,10 @@ class Average:
             ]
         for sums, passes in zip(self._sums, views, strict=True):
             for name in sums.keys() - _FROM_FIRST_SAMPLE:
-                sums[name] += passes[name] * np.float32(samples)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    sums[name] += passes[name] * np.float32(samples)
+                if name == _SATURATING:
+                    sums[name].clip(-_LARGEST, _LARGEST, out=sums[name])
         self.samples += samples
 
     def views(self) -> list[Passes]:

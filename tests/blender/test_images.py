@@ -141,7 +141,10 @@ def test_shadow_catcher_is_denoised_from_its_true_image(scene, addon, tmp_path):
     tree.links.new(layers.outputs["Image"], result)
     studio.file_output(tree, layers.outputs["Noisy Image"], tmp_path / "noisy")
     assert_denoised_from(render(scene), plain)
-    assert_same(stack(read_channels(next((tmp_path / "noisy").iterdir()))), image(plain))
+    told = "the compositor gets no Noisy Image" in addon.interface.warnings(scene)[-1]
+    assert told == (bpy.app.version >= (5, 0)) == (not (tmp_path / "noisy").exists())
+    if not told:
+        assert_same(stack(read_channels(next((tmp_path / "noisy").iterdir()))), image(plain))
     assert [link.is_valid and link.from_socket.enabled for link in tree.links] == [True, True]
     assert_same(stack(read_channels(tmp_path / "frame0001_statistics.exr")), image(plain))
     assert "shadow catcher" in addon.interface.warnings(scene)[0]
@@ -150,9 +153,10 @@ def test_shadow_catcher_is_denoised_from_its_true_image(scene, addon, tmp_path):
 def test_artists_own_sample_subset_and_persistent_data_are_respected(scene):
     scene.render.use_persistent_data = scene.cycles.use_sample_subset = scene.cycles.use_adaptive_sampling = True
     scene.cycles.samples, scene.cycles.sample_offset, scene.cycles.sample_subset_length = 64, 45, 32
-    first = render_plainly(scene)
-    assert_denoised_from(render(scene), render_plainly(scene, use_adaptive_sampling=False))
-    assert_same(image(render_plainly(scene)), image(first))
+    scene.cycles.use_denoising = True
+    first, ours, after = render_plainly(scene), render(scene), render_plainly(scene)
+    assert_same(image(after), image(first))
+    assert_denoised_from(ours, render_plainly(scene, use_adaptive_sampling=False, use_denoising=False))
     assert scene.render.use_persistent_data
 
 
