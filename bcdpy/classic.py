@@ -31,6 +31,7 @@ MAX_SWEEPS = 12
 # Removing noise changes pixels by about as much as the noise. Where the mean square change of 3x3 pixels is more than
 # MAX_CHANGE times their variance, it is scaled back. A dark pixel may have missed every bright path and so show no
 # variance: what brightens it may also draw on the variance of the samples within POOL_RADIUS.
+# A result may be negative only if some pixel within that radius is.
 MAX_CHANGE = 5.0
 POOL_RADIUS = 4
 

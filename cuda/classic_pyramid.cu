@@ -88,17 +88,19 @@ extern "C" __global__ void merge_scales(int width, int height, float* fine, cons
     store3(fine + 3 * pixel.index, load3(fine + 3 * pixel.index) + change);
 }
 
-// One thread owns one pixel. The three planes get its squared change, its variance, and the variance of its samples.
+// One thread owns one pixel. The four planes get its squared change, its variance, the variance of its samples, and
+// whether it is negative.
 extern "C" __global__ void measure_change(int width, int height, const float* image, const float* colour,
                                           const float* noise, const float* count, float* planes) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const Index pixels = Index(width) * height;
-    const float3 change = load3(image + 3 * pixel.index) - load3(colour + 3 * pixel.index);
+    const float3 own = load3(colour + 3 * pixel.index), change = load3(image + 3 * pixel.index) - own;
     const float variance = sum(load3(noise + 6 * pixel.index));
     planes[pixel.index] = dot(change, change);
     planes[pixels + pixel.index] = variance;
     planes[2 * pixels + pixel.index] = variance * count[pixel.index];
+    planes[3 * pixels + pixel.index] = own.x < 0 || own.y < 0 || own.z < 0;
 }
 
 __device__ inline float mean_around(const Pixel& pixel, int radius, int width, int height, const float* __restrict__ plane) {
@@ -116,11 +118,15 @@ extern "C" __global__ void restrain(int width, int height, const float* colour, 
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const Index pixels = Index(width) * height;
-    const float needed = mean_around(pixel, 1, width, height, planes) / max_change;
-    const float variance = mean_around(pixel, 1, width, height, planes + pixels);
-    if (needed <= variance) return;
-    const float pooled = mean_around(pixel, pool_radius, width, height, planes + 2 * pixels) / count[pixel.index];
-    const float darker = variance / needed, brighter = fminf(fmaxf(variance, pooled) / needed, 1);
-    const float3 own = load3(colour + 3 * pixel.index), change = load3(image + 3 * pixel.index) - own;
-    store3(image + 3 * pixel.index, own + lesser(change, splat(0)) * darker + greater(change, splat(0)) * brighter);
+    const auto around = [&](int plane, int radius) { return mean_around(pixel, radius, width, height, planes + plane * pixels); };
+    const float needed = around(0, 1) / max_change, variance = around(1, 1);
+    float3 result = load3(image + 3 * pixel.index);
+    if (needed > variance) {
+        const float pooled = around(2, pool_radius) / count[pixel.index];
+        const float darker = variance / needed, brighter = fminf(fmaxf(variance, pooled) / needed, 1);
+        const float3 own = load3(colour + 3 * pixel.index), change = result - own;
+        result = own + lesser(change, splat(0)) * darker + greater(change, splat(0)) * brighter;
+    }
+    if (largest(result * -1.0f) > 0 && around(3, pool_radius) == 0) result = greater(result, splat(0));
+    store3(image + 3 * pixel.index, result);
 }

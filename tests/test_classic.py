@@ -156,9 +156,10 @@ def test_a_firefly_does_not_disturb_distant_pixels(device):
 def test_restraint_matches_the_oracle(device):
     random = np.random.default_rng(4)
     colour, change, noise, count = (random.lognormal(0, 1.5, (37, 21, n)).astype(np.float32) for n in (3, 3, 6, 1))
+    colour[30, 4, 1] = -1
     image = colour + change * random.choice(np.float32([-1, 1]), change.shape)
     expected = oracle.restrain(*(array.astype(float) for array in (image, colour, noise, count)))
-    assert 0.2 < np.isclose(expected, image).mean() < 0.8
+    assert 0.2 < np.isclose(expected, image).mean() < 0.8 and (expected < 0).sum() > 9 < (expected == 0).sum()
     level = Level(*(move(array, device) for array in (colour, noise, count)), histogram=None)
     result = backend(device, "classic_pyramid").restrain(move(image, device), level)
     np.testing.assert_allclose(move(result, "cpu"), expected, rtol=1e-5, atol=1e-4)  # float32, on values up to 100
@@ -169,6 +170,13 @@ def test_an_image_above_the_last_bin_keeps_its_edges(device):
     truth = 1e3 * waves(26, 24)
     stats = accumulate(render(truth, spp=64))
     assert distance(classic(stats, device), truth) < distance(stats.mean, truth)
+
+
+def test_ringing_around_a_lamp_does_not_go_below_zero(device):
+    y, x = np.indices((28, 28))
+    coverage = np.clip(6 - np.hypot(x - 13, y - 12), 0, 1)[..., None, None]
+    hits = np.random.default_rng(5).random((28, 28, 16, 1)) < coverage
+    assert classic(accumulate(render(0.05 * waves(28, 28)) + 50 * hits), device).min() == 0
 
 
 def test_pixels_that_missed_every_bright_path_leave_no_black_holes(device):

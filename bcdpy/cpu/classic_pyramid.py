@@ -151,7 +151,7 @@ def _merge_scales(top: int, bottom: int, fine: Array, halved: Array, coarse: Arr
 
 @leaf
 def _measure_change(planes: Array, top: int, image: Array, colour: Array, noise: Array, count: Array) -> None:
-    """The planes get each pixel's squared change, its variance, and the variance of its samples, with a rim."""
+    """Planes of each pixel's squared change, variance, variance of samples, and whether it is negative, with a rim."""
     height, width, _ = image.shape
     for line in range(planes.shape[1]):
         y = unsigned(clamp(top + line - POOL_RADIUS, 0, height - 1))
@@ -164,6 +164,7 @@ def _measure_change(planes: Array, top: int, image: Array, colour: Array, noise:
             planes[0, line, column] = squares
             planes[1, line, column] = variance
             planes[2, line, column] = variance * count[y, x, 0]
+            planes[3, line, column] = min(colour[y, x, 0], colour[y, x, 1], colour[y, x, 2]) < 0
 
 
 @leaf
@@ -180,15 +181,16 @@ def _mean_around(means: Array, plane: Array, line: int, radius: int) -> None:
 def _restrain(top: int, bottom: int, image: Array, colour: Array, noise: Array, count: Array, result: Array) -> None:
     width = image.shape[1]
     padded = width + -width % LANES
-    planes = np.empty((3, bottom - top + 2 * POOL_RADIUS, padded + 2 * POOL_RADIUS), np.float32)
-    means = np.empty((3, padded), np.float32)
+    planes = np.empty((4, bottom - top + 2 * POOL_RADIUS, padded + 2 * POOL_RADIUS), np.float32)
+    means = np.empty((4, padded), np.float32)
     _measure_change(planes, top, image, colour, noise, count)
     for y in range(top, bottom):
-        for i, radius in enumerate((1, 1, POOL_RADIUS)):
+        for i, radius in enumerate((1, 1, POOL_RADIUS, POOL_RADIUS)):
             _mean_around(means[i], planes[i], y - top, radius)
         for x in range(width):
             needed, variance = means[0, x] / MAX_CHANGE, means[1, x]
             for c in range(3):
                 change = image[y, x, c] - colour[y, x, c]
                 allowed = max(variance, means[2, x] / count[y, x, 0] * (change > 0))
-                result[y, x, c] = colour[y, x, c] + change * (allowed / needed) if needed > allowed else image[y, x, c]
+                value = colour[y, x, c] + change * (allowed / needed) if needed > allowed else image[y, x, c]
+                result[y, x, c] = value if means[3, x] else max(value, 0)

@@ -48,7 +48,7 @@ def merge_scales(fine: Array, halved: Array, coarse: Array) -> Array:
 
 
 def restrain(image: Array, level: Level) -> Array:
-    planes = cupy.empty((3, *image.shape[:2]), cupy.float32)
+    planes = cupy.empty((4, *image.shape[:2]), cupy.float32)
     colour, noise, count, _ = level
     launch_per_pixel("classic_pyramid.cu:measure_change", image.shape, image, colour, noise, count, planes)
     launch_per_pixel("classic_pyramid.cu:restrain", image.shape, colour, count, planes, MAX_CHANGE, POOL_RADIUS, image)

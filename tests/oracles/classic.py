@@ -37,7 +37,8 @@ def restrain(image, colour, noise, count):
     change, variance = image - colour, noise[..., :3]
     pooled = mean_around(variance * count, POOL_RADIUS) / count
     allowed = MAX_CHANGE * np.maximum(mean_around(variance, 1), pooled * (change > 0))
-    return colour + change * np.minimum(allowed / (mean_around(change**2, 1) + 1e-200), 1)
+    image = colour + change * np.minimum(allowed / (mean_around(change**2, 1) + 1e-200), 1)
+    return np.where(mean_around(colour < 0, POOL_RADIUS) > 0, image, image.clip(0))
 
 
 def halve(array, weight):
