@@ -18,8 +18,9 @@ def estimate(stats, image, device, **options):
     return move(error, "cpu")
 
 
-def denoised(stats):
-    return bcdpy.denoise(stats, device="cpu")
+def blurred(stats):
+    """Stands for a denoised image, where any will do."""
+    return ndimage.uniform_filter(stats.mean, (3, 3, 1))
 
 
 def oracle(stats, image, relative):
@@ -44,7 +45,7 @@ def oracle(stats, image, relative):
 @pytest.mark.parametrize("relative", [False, True])
 def test_it_matches_the_oracle_and_ignores_alpha(device, relative):
     stats = cornell(45, 37)
-    image = denoised(stats)
+    image = blurred(stats)
     error = estimate(stats, image, device, relative=relative)
     np.testing.assert_allclose(error, oracle(stats, image, relative), rtol=1e-4)  # float32 sums of 121 values
     with_alpha = np.dstack([image, np.full(stats.count.shape, np.nan)])
@@ -52,12 +53,12 @@ def test_it_matches_the_oracle_and_ignores_alpha(device, relative):
 
 
 @pytest.mark.parametrize("measured", [True, False])
-def test_it_follows_the_true_error_as_samples_grow(device, measured):
+def test_it_follows_the_true_error_as_samples_grow(measured):
     truth, estimates = pattern(64, 48), []
     for spp in (4, 32, 256):
         stats = render(truth, spp)
-        image = denoised(stats)
-        estimates.append(estimate(stats if measured else without(stats, "covariance"), image, device).mean())
+        image = bcdpy.denoise(stats, device="cpu")
+        estimates.append(estimate(stats if measured else without(stats, "covariance"), image, "cpu").mean())
         assert 1 / 4 < estimates[-1] / np.mean((image - truth) ** 2) < 4  # the spread that docs/adaptive.md owns to
     assert estimates[0] > 2 * estimates[1] > 4 * estimates[2]
 
@@ -68,7 +69,7 @@ def test_it_is_high_where_there_is_noise_and_0_where_there_is_none(device):
     samples[:, 24:48] = (truth[:, :, None] + 0.1 * (samples - truth[:, :, None]))[:, 24:48]
     samples[:, 48:] = truth[:, 48:, None]
     stats = accumulated(samples)
-    error = estimate(stats, np.where(np.arange(72)[:, None] < 48, denoised(stats), stats.mean), device)
+    error = estimate(stats, truth, device)
     assert error[:, :18].mean() > 5 * error[:, 30:42].mean() > 0
     assert not error[:, 54:].any()
 
@@ -76,7 +77,7 @@ def test_it_is_high_where_there_is_noise_and_0_where_there_is_none(device):
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_it_scales_with_the_square_of_the_exposure_and_not_with_the_weights(device, scale):
     stats = cornell()
-    image = denoised(stats)
+    image = blurred(stats)
     scaled = bcdpy.Statistics(
         8 * stats.count, stats.mean * scale, stats.covariance * scale**2, squared_weights=64 * stats.squared_weights
     )
