@@ -191,8 +191,10 @@ def _wrap(name: str) -> None:
     @functools.wraps(original)
     def wrapper(*arguments: Any) -> None:
         # If another add-on has wrapped us in turn, we stay in its chain after `unregister`, and must do nothing.
-        active = _wrapped.get(name) == (original, wrapper)
-        return _WRAPPERS[name](original, *arguments) if active else original(*arguments)
+        if _wrapped.get(name) == (original, wrapper):
+            _WRAPPERS[name](original, *arguments)
+        else:
+            original(*arguments)
 
     _wrapped[name] = original, wrapper
     setattr(cycles.engine, name, wrapper)

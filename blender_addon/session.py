@@ -37,7 +37,7 @@ class Session:
         self.state = State.IDLE
         self.link: Link | None = None
         self._lock = threading.Lock()
-        self.unwatch()
+        self._watch: Watch = _ignore
         self._width = self._height = self._rows = self._slot = self._views = 0
 
     def open(self, python: str, width: int, height: int, watch: Watch) -> None:
@@ -52,7 +52,7 @@ class Session:
 
     def unwatch(self) -> None:
         """Let go of the `watch` given to `open`."""
-        self._watch: Watch = lambda message: None
+        self._watch = _ignore
 
     def begin(self, views: int, device: str, histograms: bool) -> None:
         with self._step(State.READY, State.ACCUMULATING) as link:
@@ -150,6 +150,10 @@ class Session:
                 _view(link, offset, rows.shape)[:] = rows
                 offset += 4 * rows.size
             link.send(do, y=y, rows=len(rows), offset=start, **arguments)
+
+
+def _ignore(message: Message) -> None:
+    pass
 
 
 def _view(link: Link, offset: int, shape: tuple[int, ...]) -> np.ndarray:
