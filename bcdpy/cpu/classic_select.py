@@ -44,7 +44,8 @@ def choose_seeds(groups: Groups, rounds: tuple[int, ...], options: ClassicOption
     skips = round(options.skip_probability * 65536)
     over_rows(_draw_turns, len(turns), round_of_rank, options.random_order, skips, turns, seeds)
     order = np.argsort(turns, axis=None, kind="stable")
-    _skip_marked(order, turns.ravel(), groups.rows, groups.size.ravel(), options.patch_radius, seeds.ravel())
+    rows, width = groups.rows.reshape(-1, turns.size), turns.shape[1]
+    _skip_marked(order, turns.ravel(), rows, groups.size.ravel(), width, options.patch_radius, seeds.ravel())
     return seeds
 
 
@@ -204,14 +205,28 @@ def _draw_turns(
             stays[y, x] = bits >> 8 & 0xFFFF >= skips
 
 
+@leaf
+def _mark_members(marks: Array, rows: Array, seed: int, width: int) -> None:
+    for j in range(len(rows)):
+        word, shift = divmod(unsigned(seed + j * width), unsigned(64))
+        marks[word] |= rows[j, seed] << shift
+        marks[word + unsigned(1)] |= rows[j, seed] >> unsigned(1) >> (unsigned(63) - shift)
+
+
 @kernel
-def _skip_marked(order: Array, turns: Array, rows: Array, size: Array, radius: int, seeds: Array) -> None:
-    """Turns `stays` into `seeds`. A mark from a pixel's own round is ignored, as it is on the GPU."""
-    width, last = rows.shape[2], turns[order[-1]]
-    marks, members = np.full(len(turns), 255, np.uint8), np.empty(len(rows) ** 2, np.int64)
+def _skip_marked(order: Array, turns: Array, rows: Array, size: Array, width: int, radius: int, seeds: Array) -> None:
+    """Turns `stays` into `seeds`. As on the GPU, a round's marks are seen only by later rounds. Images are flat."""
+    origin = len(rows) // 2 * (width + 1)  # The marks are a bit a pixel, after room for the first pixel's window.
+    marks = np.zeros((len(turns) + 2 * origin) // 64 + 2, np.uint64)
+    large, count, turn = np.empty(len(turns), np.int32), 0, 0
     for pixel in order:
-        turn = turns[pixel]
-        seeds[pixel] = (seeds[pixel] or marks[pixel] >= turn) and size[pixel] > 0
-        if seeds[pixel] and turn < last and size[pixel] > 3 * (2 * radius + 1) ** 2:
-            for k in range(list_members(rows, pixel // width, pixel % width, members)):
-                marks[pixel + members[k]] = min(marks[pixel + members[k]], turn)
+        if turns[pixel] != turn:
+            for k in range(count):
+                _mark_members(marks, rows, large[k], width)
+            count, turn = 0, turns[pixel]
+        word, shift = divmod(unsigned(origin + pixel), unsigned(64))
+        marked = marks[word] >> shift & unsigned(1)
+        seeds[pixel] = (seeds[pixel] or not marked) and size[pixel] > 0
+        if seeds[pixel] and size[pixel] > 3 * (2 * radius + 1) ** 2:
+            large[count] = pixel
+            count += 1
