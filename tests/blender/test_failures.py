@@ -73,7 +73,8 @@ def test_statistics_survive_a_denoiser_that_crashes(scene, addon, monkeypatch, t
             render(scene)
     bpy.ops.bcd.denoise_again()
     again, noisy = studio.pixels_of(bpy.data.images["ViewLayer denoised"]), tmp_path / "frame0001_noisy.exr"
-    assert 1e-5 < studio.error(again, stack(read_channels(noisy))) < 0.05
+    truth = image(render_plainly(scene, samples=256, seed=1))
+    assert studio.error(again, truth) < 0.7 * studio.error(stack(read_channels(noisy)), truth)
 
 
 def test_animation_stops_at_the_failed_frame_and_the_compositor_writes_nothing_of_it(
