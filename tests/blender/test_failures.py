@@ -85,7 +85,7 @@ def test_animation_stops_at_the_failed_frame_and_the_compositor_writes_nothing_o
     source = tree.nodes.new("CompositorNodeRLayers").outputs["Image"]
     tree.links.new(source, result)
     studio.file_output(tree, source, tmp_path / "composited")
-    after_batch(lambda number: number == 10 and addon.hooks.session.link.process.kill())
+    after_batch(lambda number: number == 20 and addon.hooks.session.link.process.kill())
     with pytest.raises(RuntimeError, match="Not denoised"):
         bpy.ops.render.render(animation=True)
     assert sorted(path.name for path in tmp_path.glob("*.exr")) == ["frame0001.exr", "frame0002_noisy.exr"]

@@ -49,8 +49,8 @@ def test_border_alpha_and_view_layers_with_their_own_samples(scene, addon):
     red = bpy.data.materials.new("Red")
     red.diffuse_color = (1, 0, 0, 1)
     other = scene.view_layers.new("Red.1/2")
-    other.material_override, other.samples = red, 27  # in batches of 3, or of 2 and a last of 1 if bounded to 17
-    scene.cycles.samples = 17
+    other.material_override, other.samples = red, 51  # in batches of 3, or of 2 and a last of 1 if bounded to 35
+    scene.cycles.samples = 35
     for scene.cycles.use_layer_samples, scene.render.use_crop_to_border in (("USE", False), ("BOUNDED", True)):
         plain, ours = render_plainly(scene), render(scene)
         for layer in ("ViewLayer", other.name):
@@ -99,7 +99,7 @@ def assert_other_passes_equal(ours, plain):
 
 
 def test_passes_that_add_up_need_no_second_render(scene, addon, monkeypatch):
-    layer = scene.view_layers[0]
+    layer, scene.cycles.samples = scene.view_layers[0], 32
     slow = ("direct", "cryptomatte", "vector", "shadow", "volume")
     turn_on_passes(layer, lambda name: not any(word in name for word in slow))
     layer.cycles.denoising_store_passes = True
@@ -117,7 +117,7 @@ def test_passes_that_add_up_need_no_second_render(scene, addon, monkeypatch):
     ours = render(scene)
     assert len(assert_other_passes_equal(ours, plain)) > 40
     assert plain["ViewLayer.Depth of mine.R"].any() and plain["ViewLayer.Combined_Key.R"].any()
-    assert len(reads) == 8 and addon.interface.warnings(scene) == []
+    assert len(reads) == 16 and addon.interface.warnings(scene) == []
 
 
 def test_every_pass_is_right_and_the_second_render_is_announced(scene, addon):

@@ -63,10 +63,10 @@ def test_denoise_again_applies_strength_and_quality_without_rendering(scene, add
 
 def test_classic_method_gets_single_samples_and_its_file_denoises_to_the_same(scene, addon, after_batch, tmp_path):
     scene.bcd.method, scene.bcd.quality, scene.bcd.save_statistics = "CLASSIC", "FAST", True
-    batches = []
+    batches, scene.cycles.samples = [], 32
     after_batch(batches.append)
     ours = render(scene)
-    assert len(batches) == 16 and studio.last_record(addon, scene).kept[0].histograms
+    assert len(batches) == 32 and studio.last_record(addon, scene).kept[0].histograms
     truth = image(studio.render_plainly(scene, samples=256, seed=1))
     assert error(image(ours), truth) < 0.7 * error(image(ours, "Noisy Image"), truth)
     bpy.ops.bcd.denoise_file(filepath=str(tmp_path / "frame0001_statistics.exr"))

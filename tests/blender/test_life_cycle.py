@@ -32,8 +32,8 @@ def test_a_final_render_allocates_at_its_own_size_and_shows_its_running_mean(sce
     assert set(states) == {addon.session.State.ACCUMULATING}
     ring = addon.session.SLOTS * 32 * 16 * 40
     assert allocations[-1] == {"processes": 1, "shared bytes": ring, "descriptors of shared memory": 1}
-    assert fractions == tuple(sorted(set(fractions))) and "Sample 14 of 16" in panels[-1]
-    so_far = render_plainly(scene, use_sample_subset=True, sample_subset_length=14)
+    assert fractions == tuple(sorted(set(fractions))) and "Sample 15 of 16" in panels[-1]
+    so_far = render_plainly(scene, use_sample_subset=True, sample_subset_length=15)
     assert_same(previews[-1][::-1], image(so_far))
 
 
@@ -66,7 +66,7 @@ def test_escape_stops_at_the_next_batch_and_leaves_the_samples_so_far(scene, add
     after_batch(lambda number: (batches.append(number), number == 3 and escape.set()))
     ours = render(scene)
     assert batches == [1, 2, 3] and studio.settings_of(scene) == before
-    assert_same(image(ours), image(render_plainly(scene, use_sample_subset=True, sample_subset_length=6)))
+    assert_same(image(ours), image(render_plainly(scene, use_sample_subset=True, sample_subset_length=3)))
 
 
 def test_escape_stops_a_denoise_that_would_never_end(scene, addon, escape, monkeypatch, tmp_path):
