@@ -61,12 +61,13 @@ def test_denoise_again_applies_strength_and_quality_without_rendering(scene, add
     assert not bpy.ops.bcd.denoise_again.poll()  # That render kept no histograms.
 
 
-def test_classic_method_gets_single_samples_and_its_file_denoises_to_the_same(scene, addon, after_batch, tmp_path):
+def test_classic_gets_single_samples_and_its_file_denoises_alike(scene, addon, after_batch, monkeypatch, tmp_path):
     scene.bcd.method, scene.bcd.quality, scene.bcd.save_statistics = "CLASSIC", "FAST", True
-    batches, scene.cycles.samples = [], 32
+    monkeypatch.setattr(addon.batches, "_FEWEST_BATCHES", 4)  # Otherwise so few samples come singly anyway.
+    batches = []
     after_batch(batches.append)
     ours = render(scene)
-    assert len(batches) == 32 and studio.last_record(addon, scene).kept[0].histograms
+    assert len(batches) == 16 and studio.last_record(addon, scene).kept[0].histograms
     truth = image(studio.render_plainly(scene, samples=256, seed=1))
     assert error(image(ours), truth) < 0.7 * error(image(ours, "Noisy Image"), truth)
     bpy.ops.bcd.denoise_file(filepath=str(tmp_path / "frame0001_statistics.exr"))
