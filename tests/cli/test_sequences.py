@@ -96,7 +96,7 @@ def test_guides_and_previews_follow_the_frame(bcd):
     files.save("albedo.1.exr", files.split(files.truth()))
     run = bcd("denoise", "shot.####.exr", "--frames", "1-2", "--albedo", "albedo.#.exr", "--preview", "#.png", status=1)
     assert "albedo.2.exr: No such file" in run.err
-    assert "shot.0001_denoised.exr and 1.png" in run.out
+    assert "shot.0001_denoised.exr, 1.png" in run.out
 
 
 def test_reading_denoising_and_writing_overlap(bcd, monkeypatch):
