@@ -125,19 +125,22 @@ class _Job:
             budget = cost * _ALWAYS_FITS
         else:
             budget = self._max_memory or int(_FREE_SHARE * self._runtime.free_memory())
-        limited_by_caller = self._max_memory is not None
+        failed = 0  # the last budget that did not fit
         while True:
             try:
                 with self._runtime.memory_errors():
                     return self._attempt(method, stats, budget // cost, portion(self.report, start, end))
             except TooSmall as error:
+                if error.pixels * cost < failed:
+                    budget = error.pixels * cost
+                    continue
                 needed = f"the smallest tile needs {-(-error.pixels * cost // 2**20)} MB"
-                if limited_by_caller:
+                if self._max_memory is not None and not failed:
                     raise ArgumentError(f"max_memory is too small: {needed}") from None
                 raise OutOfMemoryError(f"the {self.device} device is out of memory: {needed}") from None
             except OutOfMemoryError:
-                limited_by_caller = False
-                budget = min(budget, cost * stats.count.size) // 2
+                failed = min(budget, cost * stats.count.size)
+                budget = failed // 2
             self._runtime.release_cached_memory()
 
     def _attempt(self, method: Method, stats: Statistics, pixels: int, report: Report) -> tuple[Array, int]:

@@ -48,7 +48,7 @@ def estimate_error(stats: Statistics, image: Array, *, relative: bool = False) -
     if image.dtype.kind != "f":
         raise ArgumentError(f"image must hold linear floats, got {image.dtype}")
 
-    kernels, box = backend(stats.device, "error_map"), backend(stats.device, "guided").box
+    kernels, box = backend(stats.device, "error_map"), backend(stats.device, "blur").box
     with backend(stats.device, "runtime").working_on(stats.mean, None):
         image = move(image, stats.device)
         return kernels.weigh_clues(box(kernels.gather_clues(stats, image), _WINDOW), image, bool(relative))

@@ -1,7 +1,8 @@
 """Estimates noise from the image alone, for pixels whose samples do not measure it.
 
 A pixel's difference from its 3x3 median is either noise or detail. Noise is as strong from one pixel to the next as
-over two, and detail is not, so the ratio of those two energies decides how much of the difference counts.
+over two, and detail is not, so the ratio of those two energies decides how much of the difference counts. A pixel
+that agrees with both its neighbours in some direction lies on a line, and counts less again.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from bcdpy.regions import Region
 from bcdpy.statistics import Statistics
 
 OWN_SHARE = 0.7  # of a pixel's estimate; the rest is its neighbours'
+LINE_TOLERANCE = 2.0  # A difference counts for at most this many times the two squared steps along a line.
 DARK = 0.0125  # in exposed units, added before taking the logarithm of brightness
 LARGEST_STEP = 1e15  # Its square has to be a float32.
 _NEIGHBOURS, _ENERGY_BOX = 5, 11
@@ -25,7 +27,7 @@ class Grain(NamedTuple):
     gain: float
 
 
-SHARP = Grain(0.5, 1.0)
+SHARP = Grain(0.62, 1.0)
 BLURRED = Grain(0.15, 4.0)  # A wide pixel filter hides most of the noise from the median.
 
 
@@ -53,6 +55,6 @@ def judge_grain(stats: Statistics, area: Region) -> Grain:
 
 def estimate_noise(stats: Statistics, exposure: float, grain: Grain) -> Array:
     """The covariance of one sample: the statistics' own where they measure it. Every value must be finite."""
-    kernels, box = backend(stats.device, "grain"), backend(stats.device, "guided").box
+    kernels, box = backend(stats.device, "grain"), backend(stats.device, "blur").box
     products, energies = kernels.measure_grain(stats.mean, exposure)
     return kernels.weigh_grain(stats, products, box(products, _NEIGHBOURS), box(energies, _ENERGY_BOX), grain)

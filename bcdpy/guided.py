@@ -1,5 +1,6 @@
 """The guided method: orders its stages for both devices. tests/oracles/guided.py is its exact definition."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from bcdpy.devices import backend
 from bcdpy.level import Level
 from bcdpy.method import Frame, Report, portion
 from bcdpy.statistics import Statistics
-from bcdpy.tuning import RETURN_BOX, Tuning
+from bcdpy.tuning import RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, Tuning
 
 _SMALLEST_SCALE = 6  # pixels a side
 
@@ -18,12 +19,13 @@ class Guided:
     tuning: Tuning
 
     def margin(self, frame: Frame) -> int:
-        grid, coarsest = self.tuning.grid, 2 ** (self._scales(frame) - 1)
-        one_pass, merges, fireflies = grid.spread + grid.search + 2, 4 * coarsest, 6
-        return max(2 * one_pass * coarsest + merges, RETURN_BOX) + fireflies
+        passes = sum(each.spread + each.search + 2 for each in (self.tuning.first, self.tuning.second))
+        merge, fireflies = 4, 4
+        one_scale = SKEW_RADIUS + passes + SHRINK_RADIUS + merge
+        return int(fireflies + one_scale * 2 ** (self._scales(frame) - 1) + RETURN_RADIUS)
 
     def alignment(self, frame: Frame) -> int:
-        return int(self.tuning.grid.step * 2 ** (self._scales(frame) - 1))
+        return int(math.lcm(self.tuning.first.step, self.tuning.second.step) * 2 ** (self._scales(frame) - 1))
 
     def bytes_per_pixel(self, device: str) -> int:
         return 400 if device == "cuda" else 280
@@ -32,33 +34,43 @@ class Guided:
         return stats if stats.histogram is None else replace(stats, histogram=None)
 
     def denoise(self, tile: Statistics, frame: Frame, report: Report) -> Array:
-        stages = backend(tile.device, "guided")
-        block = self.alignment(frame)
-        level = stages.expose(
-            tile, frame.exposure, tile.height + -tile.height % block, tile.width + -tile.width % block
-        )
-        original = level.color
-        for _ in range(2):
-            level = stages.tame_fireflies(level)
-        tamed = level.color
-        level = stages.hold_under_ceiling(level, frame.ceiling)
-        result = self._filter(stages, tile.device, level, self._scales(frame), report)
+        ends, outliers, guides, blur = _backends(tile.device, "guided", "outliers", "guides", "blur")
+        block, tuning = self.alignment(frame), self.tuning.stages
+        level = ends.expose(tile, frame.exposure, tile.height + -tile.height % block, tile.width + -tile.width % block)
+        level, aside = outliers.tame_fireflies(level, frame.ceiling, tuning)
+        if tile.albedo_variance is not None or tile.normal_variance is not None:
+            distances = blur.box(guides.compare_neighbours(level.guides, tuning), 3)
+            level = level._replace(guides=guides.average_neighbours(level.guides, distances, tuning))
+            del distances
 
-        light = stages.weigh_light(result, level.color, tamed, original)
-        del level
-        for _ in range(2):
-            light = stages.box(light, RETURN_BOX)
-        return stages.return_energy(tile, result, light, frame.exposure)
+        result, pilot = self._filter(tile.device, level, self._scales(frame), report)
+        result, light = ends.lift_and_weigh(result, level.color, pilot, aside, tuning)
+        return ends.return_energy(tile, result, blur.local_ratio(light, RETURN_RADIUS), frame.exposure, tuning)
 
-    def _filter(self, stages: Any, device: str, level: Level, scales: int, report: Report) -> Array:
-        """Two passes over this scale, corrected by the coarser ones."""
-        coarse_share = 0.25 if scales > 1 else 0
+    def _filter(self, device: str, level: Level, scales: int, report: Report) -> tuple[Array, Array]:
+        """Two passes over this scale, corrected by the coarser ones. Returns the result and the pilot."""
+        pyramid, outliers, blur, groups = _backends(device, "pyramid", "outliers", "blur", "collaborate")
+        tuning, start = self.tuning.stages, 0.25 if scales > 1 else 0
         if scales > 1:
-            coarse = self._filter(stages, device, stages.halve(level), scales - 1, portion(report, 0, coarse_share))
-        collaborate, halfway = backend(device, "collaborate").collaborate, (1 + coarse_share) / 2
-        pilot = collaborate(level, None, self.tuning.grid, self.tuning.first, portion(report, coarse_share, halfway))
-        fine = collaborate(level, pilot, self.tuning.grid, self.tuning.second, portion(report, halfway, 1))
-        return stages.merge(fine, coarse, pilot) if scales > 1 else fine
+            coarse, _ = self._filter(device, pyramid.halve(level), scales - 1, portion(report, 0, start))
+        halfway = start + 0.4 * (1 - start)
+
+        usual = blur.local_ratio(outliers.measure_skew(level, tuning), SKEW_RADIUS)
+        steadied = level._replace(color=outliers.remove_skew(level, usual, tuning))
+        pilot = groups.collaborate(steadied, None, self.tuning.first, portion(report, start, halfway))
+
+        lost = blur.local_ratio(outliers.measure_shrinking(level, pilot, tuning), SHRINK_RADIUS)
+        steadied = level._replace(color=outliers.shrink(level, pilot, lost, tuning))
+        fine = groups.collaborate(steadied, pilot, self.tuning.second, portion(report, halfway, 1))
+
+        if scales > 1:
+            difference, surprise = pyramid.compare_scales(fine, coarse, pilot, tuning)
+            pyramid.correct_scale(fine, difference, blur.box(surprise, 3), pilot, tuning)
+        return fine, pilot
 
     def _scales(self, frame: Frame) -> int:
         return max(1, min(self.tuning.scales, (min(frame.width, frame.height) // _SMALLEST_SCALE).bit_length()))
+
+
+def _backends(device: str, *names: str) -> list[Any]:
+    return [backend(device, name) for name in names]

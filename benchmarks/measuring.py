@@ -1,13 +1,13 @@
 """Clocks and meters for the speed benchmark, and large frames made from a small render."""
 
+import math
 import pkgutil
 import statistics
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -53,12 +53,12 @@ def seconds(work: Callable[[], object], device: str, *, warm_up: bool = True) ->
 
 
 @contextmanager
-def _around_launches(wrapper: Callable[[str], AbstractContextManager[None]]) -> Iterator[None]:
-    """Put `wrapper(kernel)` around every launch, in each module that has imported `launch`."""
+def _around_launches(wrapper: Callable[..., AbstractContextManager[None]]) -> Iterator[None]:
+    """Put `wrapper`, with its arguments, around every launch in each module that has imported `launch`."""
     launch = backend("cuda", "runtime").launch
 
     def wrapped(kernel: str, *arguments: Any, **options: Any) -> None:
-        with wrapper(kernel):
+        with wrapper(kernel, *arguments, **options):
             launch(kernel, *arguments, **options)
 
     with ExitStack() as stack:
@@ -68,26 +68,31 @@ def _around_launches(wrapper: Callable[[str], AbstractContextManager[None]]) -> 
         yield
 
 
-def kernel_times(work: Callable[[], object]) -> dict[str, list[float]]:
-    """The seconds of each launch, by kernel. Below about 10 microseconds, they are the cost of launching."""
+class Launch(NamedTuple):
+    kernel: str
+    defines: tuple[tuple[str, float], ...]
+    threads: int
+    bytes: int  # of the arrays that it was given
+    seconds: float  # Below about 10 microseconds, this is the cost of launching.
+
+
+def record_launches(work: Callable[[], object]) -> list[Launch]:
     cuda = namespace("cuda").cuda
     spans = []
 
     @contextmanager
-    def timed(kernel: str) -> Iterator[None]:
+    def timed(kernel: str, grid: Any, block: Any, *arguments: Any, defines: Any = (), **_: Any) -> Iterator[None]:
+        size = sum(array.nbytes for array in arguments if hasattr(array, "flags"))
         start, end = cuda.Event(), cuda.Event()
         start.record()
         yield
         end.record()
-        spans.append((kernel, start, end))
+        spans.append(((kernel, defines, math.prod(grid + block), size), start, end))
 
     with _around_launches(timed):
         work()
     cuda.runtime.deviceSynchronize()
-    times = defaultdict(list)
-    for kernel, start, end in spans:
-        times[kernel].append(cuda.get_elapsed_time(start, end) / 1000)
-    return times
+    return [Launch(*facts, cuda.get_elapsed_time(start, end) / 1000) for facts, start, end in spans]
 
 
 def peak_memory(work: Callable[[], object]) -> tuple[int, int]:
@@ -105,7 +110,7 @@ def peak_memory(work: Callable[[], object]) -> tuple[int, int]:
         readings.append((pool.used_bytes(), total - free))
 
     @contextmanager
-    def metered(kernel: str) -> Iterator[None]:
+    def metered(*_: Any, **__: Any) -> Iterator[None]:
         yield
         read()
 

@@ -169,18 +169,22 @@ def print_table(table: Table, spp: int, measure: str) -> None:
     print(flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("scenes", type=Path)
     parser.add_argument("references", type=Path)
     parser.add_argument("--scores", type=Path, default=Path(__file__).with_name("scores.json"))
     parser.add_argument("--cache", type=Path, default=Path("build/corpus"), help="keeps statistics as NAME_SPP.npz")
     parser.add_argument("--spp", type=int, nargs="+", default=[16, 64, 256])
+    parser.add_argument("--variant", default="llvm_ad_rgb", help="Mitsuba's; cuda_ad_rgb traces on the GPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_corpus_arguments(parser)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="scenes; by default all in the scores file")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--oidn", action="store_true", help="also run OIDN with guides on our samples")
     parser.add_argument("--crops", type=Path, metavar="FOLDER", help="write crops side by side")
-    parser.add_argument("--variant", default="llvm_ad_rgb", help="Mitsuba's; cuda_ad_rgb traces on the GPU")
     arguments = parser.parse_args()
 
     scenes = json.loads(arguments.scores.read_text(encoding="utf-8"))

@@ -25,8 +25,8 @@ import numpy as np
 import bcdpy
 from bcdpy.arrays import Array, namespace
 from bcdpy.devices import cuda_status
-from benchmarks import oidn
-from benchmarks.measuring import kernel_times, mirror, mirror_array, peak_memory, seconds
+from benchmarks import floors, oidn
+from benchmarks.measuring import mirror, mirror_array, peak_memory, record_launches, seconds
 
 SMALL, HD, UHD, TEN_HD, UHD_8K = (640, 360), (1920, 1080), (3840, 2160), (6072, 3415), (7680, 4320)
 METHODS: dict[str, dict[str, Any]] = {"guided": {}, "fast": {"quality": "fast"}, "classic": {"method": "classic"}}
@@ -101,16 +101,18 @@ def gpu_4k(source: Source) -> None:
 
 
 def gpu_kernels(source: Source) -> None:
-    """GPU: each kernel's share of a frame"""
+    """GPU: each kernel's time in a frame, and its floor"""
+    ceilings = floors.measure_ceilings()
+    report("memory, read and written", f"{ceilings.bytes / 1e9:,.0f} GB/s")
+    report("float32 multiply-adds", f"{ceilings.operations / 1e12:.1f} T/s")
     for method in METHODS:
         stats = source.frame(HD, "cuda", method)
         denoise = denoiser(stats, method, "cuda")
         denoise()
-        times = kernel_times(denoise)
-        report(label(stats, method), ms(sum(map(sum, times.values()))), f"{sum(map(len, times.values()))} launches")
-        for kernel, launches in sorted(times.items(), key=lambda item: -sum(item[1])):
-            each = " ".join(f"{duration * 1000:.2f}" for duration in launches[:8]) + " ..." * (len(launches) > 8)
-            report(f"  {kernel}", ms(sum(launches)), f"{len(launches)}: {each}")
+        kernels = floors.by_kernel(record_launches(denoise), ceilings)
+        rows = {label(stats, method): sum(kernels.values())} | {f"  {name}": row for name, row in kernels.items()}
+        for name, (count, duration, floor) in rows.items():
+            report(name, ms(duration), f"floor {ms(floor)}; launches: {count:.0f}")
 
 
 def gpu_from_host(source: Source) -> None:
@@ -177,8 +179,8 @@ def accumulate(source: Source, size: tuple[int, int], tile_side: int, device: st
 def gpu_accumulate(source: Source) -> None:
     """GPU: samples accumulated a second, with histograms; tiles have 16 a pixel"""
     accumulate(source, HD, 256, "cuda")
-    block = namespace("cuda").zeros(2**28 // source.shrink**2, np.float32)
-    report("copy bandwidth, read and written", f"{2 * block.nbytes / seconds(block.copy, 'cuda') / 1e9:,.0f} GB/s")
+    moved = 4 * 3 * TILE_SAMPLES + 2 * (8 * 12 + 4 * 3 * bcdpy.Binning().bins)  # samples in; sums in and out
+    report("what memory allows for a tile", f"{floors.measure_ceilings().bytes / moved * TILE_SAMPLES / 1e6:,.0f} M/s")
 
 
 def cpu_accumulate(source: Source) -> None:

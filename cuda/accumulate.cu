@@ -87,7 +87,8 @@ __device__ Split split_between_bins(const Part& part, const Binning& binning) {
     return {bin, part.weight - upper, upper};
 }
 
-// A quad owns a pixel of the tile, and a block owns QUADS pixels of one row, whose histograms it gathers in shared memory.
+// A quad owns a pixel of the tile, and a block owns QUADS pixels of one row, whose histograms it gathers in shared
+// memory.
 extern "C" __global__ void add_tile(int left, int top, int tile_width, int spp, int width, int channels,
                                     const float* colors, const float* albedo, const float* normal, const float* weights,
                                     double* color_sums, float* histogram, double* alpha_sums, double* albedo_sums,
@@ -127,7 +128,8 @@ extern "C" __global__ void add_tile(int left, int top, int tile_width, int spp, 
 extern "C" __global__ void add_scattered(Index length, const int* x, const int* y, int width, int channels,
                                          const float* colors, const float* albedo, const float* normal,
                                          const float* weights, double* color_sums, float* histogram, double* alpha_sums,
-                                         double* albedo_sums, double* normal_sums, int bins, float exponent, float scale) {
+                                         double* albedo_sums, double* normal_sums, int bins, float exponent,
+                                         float scale) {
     const Sums sums = {color_sums, alpha_sums, albedo_sums, normal_sums};
     const Index sample = Index(blockIdx.x) * QUADS + threadIdx.x / 4;
     const int channel = threadIdx.x % 4;

@@ -1,14 +1,15 @@
 // The classic method's estimates: two Bayesian steps for each large group, and the mean of all that cover a pixel.
 //
-// Groups overlap and finish in any order, so their corrections to a pixel are summed as 64-bit integers, which is exact.
-// No correction exceeds a multiple of the noise around the pixel, which therefore sets the integers' unit.
+// Groups overlap and finish in any order, so their corrections to a pixel are summed as 64-bit integers, which is
+// exact. No correction exceeds a multiple of the noise around the pixel, which therefore sets the integers' unit.
 #include "classic_matrix.cuh"
 
 constexpr int SIDE = 2 * PATCH_RADIUS + 1;
 constexpr float STEPS = 1ll << 36;  // to a standard deviation; the widest search window then sums to less than 2^60
 
 // The largest variance, of any channel, within `reach` along the row. One thread owns one pixel.
-extern "C" __global__ void widen_noise(int width, int height, const float* __restrict__ noise, int reach, float* widest) {
+extern "C" __global__ void widen_noise(int width, int height, const float* __restrict__ noise, int reach,
+                                       float* widest) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     float variance = 0;
@@ -38,7 +39,8 @@ extern "C" __global__ void list_large_groups(int width, int height, const int* s
 }
 
 // Writes the offset of each member from the seed, and returns how many there are. For the whole block.
-__device__ inline int list_members(const Row* __restrict__ rows, int seed, int width, int height, int radius, int* members) {
+__device__ inline int list_members(const Row* __restrict__ rows, int seed, int width, int height, int radius,
+                                   int* members) {
     int size = 0;
     for (int dy = -radius; dy <= radius; ++dy) {
         const Row bits = rows[(dy + radius) * (Index(width) * height) + seed];
@@ -79,7 +81,11 @@ struct Group {
     // This thread's column of the block-diagonal noise matrix.
     __device__ Vector noise_column() const {
         Vector column = {};
-        FOR_EACH_ROW(i) column[i] = i / 3 != threadIdx.x / 3 ? 0 : i % 3 == 0 ? noise.x : i % 3 == 1 ? noise.y : noise.z;
+        FOR_EACH_ROW(i)
+        column[i] = i / 3 != threadIdx.x / 3 ? 0
+                    : i % 3 == 0             ? noise.x
+                    : i % 3 == 1             ? noise.y
+                                             : noise.z;
         return column;
     }
 
@@ -95,7 +101,8 @@ struct Group {
     }
 
     // The covariance of the members; if FILTERED, after each has lost `gain` times its deviation.
-    template <bool FILTERED> __device__ Vector covariance(const Vector& gain, Vector* deviations, Vector* filtered) const {
+    template <bool FILTERED>
+    __device__ Vector covariance(const Vector& gain, Vector* deviations, Vector* filtered) const {
         Vector column = {};
         for (int first = 0; first < size; first += D) {
             const int count = stage(first, deviations);
@@ -134,7 +141,8 @@ __device__ inline Vector first_gain(const Group& group, float least, Vector* scr
 }
 
 // The second step's: N inverse(C' + N), where C' is the covariance of the first step's estimates.
-__device__ inline Vector second_gain(const Group& group, const Vector& gain, float least, Vector* scratch, Vector* filtered) {
+__device__ inline Vector second_gain(const Group& group, const Vector& gain, float least, Vector* scratch,
+                                     Vector* filtered) {
     Vector column = group.covariance<true>(gain, scratch, filtered);
     const Vector noise = group.noise_column();
     FOR_EACH_ROW(i) column[i] += noise[i];
@@ -190,7 +198,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS == 32 ? 16 : 1)
 extern "C" __global__ void aggregate(int width, int height, const float* __restrict__ colour,
                                      const Row* __restrict__ rows, const int* __restrict__ sizes, int search_radius,
                                      const unsigned char* __restrict__ seeds, const float* __restrict__ resolution,
-                                     const long long* __restrict__ corrections, const int* __restrict__ uses, float* result) {
+                                     const long long* __restrict__ corrections, const int* __restrict__ uses,
+                                     float* result) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const float* own_colour = colour + 3 * pixel.index;

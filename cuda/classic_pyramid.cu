@@ -70,7 +70,8 @@ extern "C" __global__ void halve(int values, int height, int channels, int fine_
     if (!value.inside) return;
     const float* upper = fine + at(value.x / channels * 2, value.y * 2, fine_width) * channels + value.x % channels;
     const float* lower = upper + fine_width * channels;
-    result[value.index] = (upper[0] * weight + upper[channels] * weight) + (lower[0] * weight + lower[channels] * weight);
+    result[value.index] =
+        (upper[0] * weight + upper[channels] * weight) + (lower[0] * weight + lower[channels] * weight);
 }
 
 // One thread owns one pixel of `fine`, and replaces its low frequencies, `halved`, by those of `coarse`.
@@ -103,7 +104,8 @@ extern "C" __global__ void measure_change(int width, int height, const float* im
     planes[3 * pixels + pixel.index] = own.x < 0 || own.y < 0 || own.z < 0;
 }
 
-__device__ inline float mean_around(const Pixel& pixel, int radius, int width, int height, const float* __restrict__ plane) {
+__device__ inline float mean_around(const Pixel& pixel, int radius, int width, int height,
+                                    const float* __restrict__ plane) {
     float total = 0;
     for (int y = pixel.y - radius; y <= pixel.y + radius; ++y) {
         const float* row = plane + at(0, clamp(y, height), width);
@@ -112,13 +114,16 @@ __device__ inline float mean_around(const Pixel& pixel, int radius, int width, i
     return total / square(2 * radius + 1);
 }
 
-// One thread owns one pixel, and scales back a change that the noise cannot explain: see MAX_CHANGE in bcdpy/classic.py.
+// One thread owns one pixel, and scales back a change that the noise cannot explain: see MAX_CHANGE in
+// bcdpy/classic.py.
 extern "C" __global__ void restrain(int width, int height, const float* colour, const float* count,
                                     const float* __restrict__ planes, float max_change, int pool_radius, float* image) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const Index pixels = Index(width) * height;
-    const auto around = [&](int plane, int radius) { return mean_around(pixel, radius, width, height, planes + plane * pixels); };
+    const auto around = [&](int plane, int radius) {
+        return mean_around(pixel, radius, width, height, planes + plane * pixels);
+    };
     const float needed = around(0, 1) / max_change, variance = around(1, 1);
     float3 result = load3(image + 3 * pixel.index);
     if (needed > variance) {

@@ -8,9 +8,12 @@
 extern "C" __global__ void pack_histograms(int pixels, int bins, const float* __restrict__ histogram, float4* planes) {
     const Index pixel = Index(blockIdx.x) * blockDim.y + threadIdx.y - PADDING;
     if (pixel >= pixels + PADDING) return;
-    const auto read = [&](int bin) { return pixel >= 0 && pixel < pixels && bin < bins ? histogram[pixel * bins + bin] : 0; };
+    const auto read = [&](int bin) {
+        return pixel >= 0 && pixel < pixels && bin < bins ? histogram[pixel * bins + bin] : 0;
+    };
     for (int bin = 4 * threadIdx.x; bin < bins; bin += 16)
-        planes[bin / 4 * Index(pixels + 2 * PADDING) + PADDING + pixel] = {read(bin), read(bin + 1), read(bin + 2), read(bin + 3)};
+        planes[bin / 4 * Index(pixels + 2 * PADDING) + PADDING + pixel] = {read(bin), read(bin + 1), read(bin + 2),
+                                                                           read(bin + 3)};
 }
 
 // The chi-squared distance between two pixels' histograms, bin by bin.
@@ -42,7 +45,8 @@ __device__ inline void compare_pixels(Comparison (&run)[RUN], int mine, int thei
     for (int left = plane_count; left > 0; --left, plane += pixels + 2 * PADDING) {
         const float4 own = plane[mine], *others = plane + theirs;
         // Most planes are nearly empty. The lanes' first and last neighbours include all that lie between.
-        if (!__any_sync(WHOLE_WARP, fullest(own) > 0.5f | fullest(others[0]) > 0.5f | fullest(others[RUN - 1]) > 0.5f)) continue;
+        if (!__any_sync(WHOLE_WARP, fullest(own) > 0.5f | fullest(others[0]) > 0.5f | fullest(others[RUN - 1]) > 0.5f))
+            continue;
 #pragma unroll
         for (int i = 0; i < RUN; ++i) run[i].add(own, others[i]);
     }
@@ -52,7 +56,8 @@ __device__ inline void compare_pixels(Comparison (&run)[RUN], int mine, int thei
 // blockIdx.x, of their windows. A thread compares one pixel; the tile's rim only serves the patches inside it.
 extern "C" __global__ void __launch_bounds__(32 * TILE_HEIGHT, 2)
     compare_patches(int width, int height, int plane_count, const float* __restrict__ count,
-                    const float4* __restrict__ planes, int search_radius, int patch_radius, float threshold, Row* rows) {
+                    const float4* __restrict__ planes, int search_radius, int patch_radius, float threshold,
+                    Row* rows) {
     __shared__ float excess[RUN][TILE_HEIGHT][32];
     const int column = threadIdx.x, line = threadIdx.y, dy = blockIdx.x;
     const int x = blockIdx.y * (32 - 2 * patch_radius) + column - patch_radius;
@@ -64,7 +69,8 @@ extern "C" __global__ void __launch_bounds__(32 * TILE_HEIGHT, 2)
     for (int first = -search_radius; first <= search_radius; first += RUN) {
         Comparison run[RUN];
         const int theirs = clamp(y + dy, height) * width + x + first;
-        compare_pixels(run, clamp(y, height) * width + clamp(x, width), theirs, width * height, plane_count, count, planes);
+        compare_pixels(run, clamp(y, height) * width + clamp(x, width), theirs, width * height, plane_count, count,
+                       planes);
 #pragma unroll
         for (int i = 0; i < RUN; ++i) excess[i][line][column] = run[i].excess(threshold);
         __syncthreads();
@@ -83,7 +89,8 @@ extern "C" __global__ void __launch_bounds__(32 * TILE_HEIGHT, 2)
     }
 
     if (has_patch && y + dy < height - patch_radius) {
-        const int lowest = max(patch_radius - x, -search_radius), highest = min(width - 1 - patch_radius - x, search_radius);
+        const int lowest = max(patch_radius - x, -search_radius),
+                  highest = min(width - 1 - patch_radius - x, search_radius);
         similar &= (Row(2) << (highest + search_radius)) - (Row(1) << (lowest + search_radius));
         similar |= Row(dy == 0) << search_radius;
     } else {

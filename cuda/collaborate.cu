@@ -8,111 +8,114 @@
 
 constexpr int SPAN_X = STEP * SEEDS_X, SPAN_Y = STEP * SEEDS_Y;  // from one block to the next
 constexpr int TOTALS_X = SPAN_X - STEP + TILE, TOTALS_Y = SPAN_Y - STEP + TILE, TOTALS = TOTALS_X * TOTALS_Y;
-constexpr int LAYERS = SECOND ? 1 : 2;  // Only the first pass smooths the variance.
+constexpr int BORDER = SPREAD + 1 - SEED;  // how far a block's totals start before its span
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the launcher must ask for more shared memory");
 static_assert(TOTALS_X <= 2 * SPAN_X && TOTALS_Y <= 2 * SPAN_Y, "resolve looks at two blocks each way");
 
 // The whole block copies its area from the image, repeating the image's edges.
 __device__ void load_area(Area& area, int width, int height, const float* color, const float2* noise,
-                          const float4* guides, const float2* pilot) {
+                          const float4* guides, const float4* pilot) {
+    const int left = blockIdx.x * SPAN_X + SEED - SEARCH - 1, top = blockIdx.y * SPAN_Y + SEED - SEARCH - 1;
     for (int i = threadIdx.x; i < AREA; i += 32 * WARPS) {
-        const int x = blockIdx.x * SPAN_X - SEARCH + i % AREA_X, y = blockIdx.y * SPAN_Y - SEARCH + i / AREA_X;
-        const Index source = at(clamp(x, width), clamp(y, height), width);
+        const Index source = at(clamp(left + i % AREA_X, width), clamp(top + i / AREA_X, height), width);
         const float2 rr_gg = noise[3 * source], bb_gb = noise[3 * source + 1];
-        area.color[i] = with_w(load3(color + 3 * source), 0);
+        const float4 own = with_w(load3(color + 3 * source), rr_gg.x + rr_gg.y + bb_gb.x);
+        if (SECOND) area.color[i] = own;
+        area.look[i] = SECOND ? pilot[source] : own;
         area.variance[i] = {rr_gg.x, rr_gg.y, bb_gb.x, bb_gb.y};
         area.covariance[i] = noise[3 * source + 2];
         area.albedo[i] = guides[2 * source], area.normal[i] = guides[2 * source + 1];
-        if (SECOND) {
-            const float2 a = pilot[3 * source], b = pilot[3 * source + 1], c = pilot[3 * source + 2];
-            const float3 value = {a.x, a.y, b.x}, variance = {b.y, c.x, c.y};
-            const float3 tolerance = variance * PILOT_NOISE_TOLERANCE + (value * value + splat(1e-3f)) * PILOT_COLOR_TOLERANCE;
-            area.pilot[i] = with_w(value, tolerance.x), area.tolerance[i] = {tolerance.y, tolerance.z};
-        }
     }
     __syncthreads();
     for (int i = threadIdx.x; i < AREA - 2 * AREA_X - 2; i += 32 * WARPS) {
-        float loudness = 1e-2f;
-        for (int position = 0; position < 9; ++position) loudness += sum(xyz(area.variance[i + offset_of(position, AREA_X)]));
-        area.color[i].w = __logf(loudness);
+        float variance = 1e-2f;
+        for (int position = 0; position < 9; ++position) variance += area.look[i + offset_of(position, AREA_X)].w;
+        area.loudness[i] = __logf(variance);
     }
     __syncthreads();
 }
 
 // One warp fills its scratch's tile.
-__device__ void estimate_group(Scratch& scratch, const Area& area, int corner, int seed_x, int seed_y, int width, int height) {
+__device__ void estimate_group(Scratch& scratch, const Area& area, int corner, int2 seed, int width, int height) {
     const Strip strip;
     float energy[ROWS], weight[ROWS];
     measure_energy(energy, area, corner, strip);
-    const float members = weigh(weight, energy, scratch, strip, seed_x, seed_y, width, height);
+    const float members = weigh(weight, energy, scratch, strip, seed.x, seed.y, width, height);
     average_noise(scratch, weight, area, corner, strip);
 
-    float3 fit[COLUMN_PIXELS];
-    regress_on_guides(fit, scratch, area, corner, members);
-    const float peak = warp_max(subtract_fit(scratch, SECOND ? area.pilot : area.color, fit, corner));
+    float3 fit[LANE_PIXELS];
+    const float relative_noise = regress_on_guides(fit, scratch, area, corner, members);
+    const float peak = warp_max(subtract_fit(scratch, area.look, fit, corner));
+    const float scale = 16384.0f * reciprocal(fmaxf(peak, 1e-6f));
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row)  // From here on, the scratch holds the roots of the weights.
-        if (row >= strip.first_owned) scratch.weight_of(strip.top + row, strip.x) = sqrtf(weight[row]);
+    for (int row = 0; row < ROWS; ++row) {
+        const float root = weight[row] * rsqrtf(fmaxf(weight[row], 1e-30f));
+        if (row >= strip.first_owned) scratch.weight_of(strip.top + row, strip.x) = root * scale;
+    }
     average_residual(scratch, weight, strip);
-    gather_prior(scratch, peak);
+    gather_prior(scratch, scale);
     if (SECOND) {
         subtract_fit(scratch, area.color, fit, corner);
         average_residual(scratch, weight, strip);
     }
 
     const float unbias = SECOND ? 1.0f : reciprocal(fmaxf(1 - reciprocal(members), 0.05f));
-    const float threshold = THRESHOLD * square(1 + THRESHOLD_GROWTH * rsqrtf(members * (1.0f / 27)));
+    const float by_size = square(1 + THRESHOLD_GROWTH * rsqrtf(members * (1.0f / 27)));
+    const float by_noise = THRESHOLD_POWER ? __powf(10 * relative_noise + 1e-3f, THRESHOLD_POWER) : 1.0f;
     factor_noise(scratch, unbias);
-    invert_whitened_prior(scratch, unbias * reciprocal(threshold));
+    invert_whitened_prior(scratch, unbias * reciprocal(THRESHOLD * by_size * by_noise));
     remove_noise(scratch, sharpen(scratch));
     vote(scratch);
 }
 
-// A block owns SEEDS_X by SEEDS_Y seeds and a warp owns one. `totals` is (blocks down, blocks across, LAYERS, TOTALS).
-extern "C" __global__ void __launch_bounds__(32 * WARPS, 16 / WARPS)
-    collaborate(int width, int height, const float* color, const float2* noise, const float4* guides, const float2* pilot,
-                float4* totals) {
+// A block owns SEEDS_X by SEEDS_Y seeds and a warp owns one. `totals` is (blocks down, blocks across, SUMS, TOTALS).
+extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS_AT_ONCE)
+    collaborate(int width, int height, const float* color, const float2* noise, const float4* guides,
+                const float4* pilot, float* totals) {
     extern __shared__ float4 memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     load_area(shared.area, width, height, color, noise, guides, pilot);
 
     const int warp = threadIdx.x / 32, left = warp % SEEDS_X * STEP, top = warp / SEEDS_X * STEP;
     const int room_x = width - blockIdx.x * SPAN_X, room_y = height - blockIdx.y * SPAN_Y;
+    const int2 seed = {width - room_x + left + SEED, height - room_y + top + SEED};
     if (left < room_x && top < room_y)
-        estimate_group(shared.scratch[warp], shared.area, top * AREA_X + left, blockIdx.x * SPAN_X + left + 1,
-                       blockIdx.y * SPAN_Y + top + 1, width, height);
+        estimate_group(shared.scratch[warp], shared.area, top * AREA_X + left, seed, width, height);
     __syncthreads();
 
-    for (int i = threadIdx.x; i < LAYERS * TOTALS; i += 32 * WARPS) {
-        float4 total = {};
+    for (int i = threadIdx.x; i < TOTALS; i += 32 * WARPS) {
+        float sums[SUMS] = {};
 #pragma unroll
         for (int other = 0; other < WARPS; ++other) {
             const int other_left = other % SEEDS_X * STEP, other_top = other / SEEDS_X * STEP;
-            const int x = i % TOTALS_X - other_left, y = i % TOTALS / TOTALS_X - other_top;
-            if (unsigned(x) < TILE && unsigned(y) < TILE && other_left < room_x && other_top < room_y)
-                total += shared.scratch[other].tile[i / TOTALS][y * TILE + x];
+            const int x = i % TOTALS_X - other_left, y = i / TOTALS_X - other_top;
+            if (unsigned(x) >= TILE || unsigned(y) >= TILE || other_left >= room_x || other_top >= room_y) continue;
+            for (int k = 0; k < SUMS; ++k) sums[k] += shared.scratch[other].tile[k][y * TILE + x];
         }
-        totals[at(blockIdx.x, blockIdx.y, gridDim.x) * LAYERS * TOTALS + i] = total;
+        for (int k = 0; k < SUMS; ++k)
+            totals[(at(blockIdx.x, blockIdx.y, gridDim.x) * SUMS + k) * TOTALS + i] = sums[k];
     }
 }
 
 // One thread owns one pixel. The first pass writes colour and smoothed variance, the second only colour.
-extern "C" __global__ void resolve(int width, int height, const float4* totals, const float* color, const float* noise,
+extern "C" __global__ void resolve(int width, int height, const float* totals, const float* color, const float* noise,
                                    float* result) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const int across = (width + SPAN_X - 1) / SPAN_X, down = (height + SPAN_Y - 1) / SPAN_Y;
-    float4 sums[LAYERS] = {};
+    float sums[SMOOTH_VARIANCE + 1] = {};
     for (int i = 0; i < 4; ++i) {
-        const int column = (pixel.x + SPREAD) / SPAN_X - i % 2, row = (pixel.y + SPREAD) / SPAN_Y - i / 2;
-        const int x = pixel.x + SPREAD - column * SPAN_X, y = pixel.y + SPREAD - row * SPAN_Y;
+        const int column = (pixel.x + BORDER) / SPAN_X - i % 2, row = (pixel.y + BORDER) / SPAN_Y - i / 2;
+        const int x = pixel.x + BORDER - column * SPAN_X, y = pixel.y + BORDER - row * SPAN_Y;
         if (unsigned(column) >= across || unsigned(row) >= down || x >= TOTALS_X || y >= TOTALS_Y) continue;
-        for (int layer = 0; layer < LAYERS; ++layer)
-            sums[layer] += totals[(at(column, row, across) * LAYERS + layer) * TOTALS + y * TOTALS_X + x];
+        for (int k = 0; k < SUMS; ++k)
+            sums[k] += totals[(at(column, row, across) * SUMS + k) * TOTALS + y * TOTALS_X + x];
     }
-    const float3 variance = INPUT_VOTE ? load3(noise + 6 * pixel.index) : splat(0);
-    const float own_vote = INPUT_VOTE / (sum(variance) + VOTE_FLOOR), scale = 1 / (sums[0].w + own_vote);
-    result += 3 * LAYERS * pixel.index;
-    store3(result, load3(color + 3 * pixel.index) - xyz(sums[0]) * scale);
-    if (!SECOND) store3(result + 3, (xyz(sums[LAYERS - 1]) + variance * own_vote) * scale);
+    const float variance = INPUT_VOTE ? sum(load3(noise + 6 * pixel.index)) : 0.0f;
+    const float own_vote = INPUT_VOTE / (variance + VOTE_FLOOR), scale = 1 / (sums[VOTES] + own_vote);
+    const float3 value = load3(color + 3 * pixel.index) - load3(sums + CORRECTION) * scale;
+    if (SECOND) store3(result + 3 * pixel.index, value);
+    else
+        reinterpret_cast<float4*>(result)[pixel.index] =
+            with_w(value, (sums[SMOOTH_VARIANCE] + variance * own_vote) * scale);
 }

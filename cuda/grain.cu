@@ -7,12 +7,20 @@ extern "C" __global__ void measure_grain(int width, int height, const float* mea
     if (!pixel.inside) return;
     const float3 difference = load3(mean + 3 * pixel.index) - median3x3(mean, pixel.x, pixel.y, width, height);
     const float3 step = clip3(difference, -LARGEST_STEP, LARGEST_STEP);
-    store3(products + 6 * pixel.index, step * step);
-    store3(products + 6 * pixel.index + 3, {step.y * step.z, step.x * step.z, step.x * step.y});
+    const auto color = [&](int dx, int dy) {
+        return load3(mean + 3 * at(mirror(pixel.x + dx, width), mirror(pixel.y + dy, height), width));
+    };
+    const auto line = [&](int dx, int dy) {
+        const float3 ahead = color(dx, dy) - color(0, 0), behind = color(-dx, -dy) - color(0, 0);
+        return dot(ahead, ahead) + dot(behind, behind);
+    };
+    const float along = LINE_TOLERANCE * fminf(fminf(line(1, 0), line(0, 1)), fminf(line(1, 1), line(1, -1)));
+    const float share = along < dot(step, step) ? along / dot(step, step) : 1.0f;
+    store3(products + 6 * pixel.index, step * step * share);
+    store3(products + 6 * pixel.index + 3, float3{step.y * step.z, step.x * step.z, step.x * step.y} * share);
 
     const auto z = [&](int dx, int dy) {
-        const float3 color = load3(mean + 3 * at(mirror(pixel.x + dx, width), mirror(pixel.y + dy, height), width));
-        return logf(fminf(sum(absolute(color) * (1.0f / 3)) * exposure + DARK, 1e30f));
+        return logf(fminf(sum(absolute(color(dx, dy)) * (1.0f / 3)) * exposure + DARK, 1e30f));
     };
     const float center = 4 * z(0, 0), sides = z(-1, 0) + z(1, 0) + z(0, -1) + z(0, 1);
     const float corners = z(-1, -1) + z(1, -1) + z(-1, 1) + z(1, 1), far = z(-2, 0) + z(2, 0) + z(0, -2) + z(0, 2);

@@ -11,17 +11,23 @@ constexpr int TILE = NEAR + 2;        // of the pixels that those cover
 constexpr int NEAR_START = SEARCH - SPREAD;
 static_assert(SIDE <= 13 && NEAR <= 8, "a row of the window must fit half a warp, and a row of estimates one product");
 
+// What a group adds to each pixel near its seed. Only the first pass smooths the variance.
+constexpr int CORRECTION = 0, VOTES = 3, SMOOTH_VARIANCE = 4, SUMS = SECOND ? 4 : 5;
+
 constexpr int WARPS = SEEDS_X * SEEDS_Y;
-constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y - 1) + WINDOW, AREA = AREA_X * AREA_Y;
+constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y - 1) + WINDOW;
+constexpr int AREA = AREA_X * AREA_Y;
 
 // All the windows of a block, read from the image once.
 struct Area {
-    float4 color[AREA];     // w: the log of the summed variance of the patch that starts here
-    float4 variance[AREA];  // w: covariance gb
+    float4 look[AREA];                  // what patches are compared on: colour, then pilot. w: its summed variance
+    float4 color[SECOND ? AREA : 1];    // In the first pass the look serves.
+    float4 variance[AREA];              // w: covariance gb
     float4 albedo[AREA], normal[AREA];  // w: summed noise
-    float4 pilot[SECOND ? AREA : 1];    // w: tolerance r
     float2 covariance[AREA];            // rb, rg
-    float2 tolerance[SECOND ? AREA : 2];  // g, b
+    float loudness[AREA];               // the log of the summed variance of the patch that starts here
+
+    __device__ const float4* colors() const { return SECOND ? color : look; }
 };
 
 // A lower triangular 3x3 matrix.
@@ -31,7 +37,9 @@ struct alignas(16) Lower {
     __device__ float3 operator*(float3 v) const {
         return {l00 * v.x, l10 * v.x + l11 * v.y, l20 * v.x + l21 * v.y + l22 * v.z};
     }
-    __device__ float3 row(int i) const { return i == 0 ? float3{l00, 0, 0} : i == 1 ? float3{l10, l11, 0} : float3{l20, l21, l22}; }
+    __device__ float3 row(int i) const {
+        return i == 0 ? float3{l00, 0, 0} : i == 1 ? float3{l10, l11, 0} : float3{l20, l21, l22};
+    }
 };
 
 // A patch's nine positions are numbered down its columns.
@@ -44,7 +52,8 @@ __host__ __device__ constexpr int dimension(int position, int channel) {
 }
 
 // These pitches keep the lanes of each access in different banks.
-constexpr int WEIGHT_PITCH = 16, RESIDUAL_PITCH = 19, MATRIX_PITCH = 28, REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
+constexpr int WEIGHT_PITCH = 16, RESIDUAL_PITCH = 19, MATRIX_PITCH = 28;
+constexpr int REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
 constexpr int RESIDUAL_PLANE = (WINDOW * RESIDUAL_PITCH + 27) / 32 * 32 + 4;
 
 // What one warp works in. Each member of a union is done with before the next is written.
@@ -55,7 +64,7 @@ struct alignas(16) Scratch {
             float residual[3 * RESIDUAL_PLANE];  // the window, less the regression's fit
         } work;
         float removed[27 * REMOVED_PITCH];  // whitened noise, by dimension and near candidate
-        float4 tile[2][TILE * TILE];        // the result: correction and votes; smoothed variance
+        float tile[SUMS][TILE * TILE];      // the result
     };
     union {
         float weight[(SIDE + 4) * WEIGHT_PITCH + 4];  // with a border of two zeros

@@ -1,39 +1,41 @@
 // The Bayesian step: from a group's residuals and noise, what to take out of each patch near the seed.
 //
-// The products run on tensor cores, in half floats. That is safe because only two things are rounded: the members, whose
-// Gram matrix stays positive however they round, and the share H that is noise, which is near 0 where signal is strong.
+// The products run on tensor cores, in half floats. That is safe because only two things are rounded: the members,
+// whose Gram matrix stays positive however they round, and the share H that is noise, which is near 0 where signal is
+// strong.
 #pragma once
 #include "group.cuh"
 #include "tensor.cuh"
 
-// Fills the scratch's matrix with the weighted covariance of the residual patches. `peak` bounds the residuals.
-// Lane 4g + t reads position g, and channel g of the ninth position, of every fourth candidate from t on.
-__device__ inline void gather_prior(Scratch& scratch, float peak) {
-    constexpr int SLOTS = (SIDE + 3) / 4;
+// Candidates are taken four at a time, one by each lane of a quad: along the rows, and then down the last column.
+constexpr int ROW_SLOTS = SIDE / 4, SLOTS = SIDE * ROW_SLOTS + (SIDE + 3) / 4;
+static_assert(SIDE % 4 == 1, "one column is left over");
+
+// Fills the scratch's matrix with the weighted covariance of the residual patches. Its weights must hold their roots,
+// times a `scale` into the range of half floats. Lane 4g + t reads position g, and channel g of the ninth position.
+__device__ inline void gather_prior(Scratch& scratch, float scale) {
     const int g = own_lane() / 4, t = own_lane() % 4, channel = min(g, 2);
-    const float scale = 16384.0f * reciprocal(fmaxf(peak, 1e-6f));  // into the range of half floats
     const float3 mean = load3(scratch.mean[g]);
     const float ninth_mean = scratch.mean[8][channel];
     const float* ninth_plane = scratch.work.residual + channel * RESIDUAL_PLANE + offset_of(8, RESIDUAL_PITCH);
 
+    const auto member = [&](int slot) -> float4 {
+        if (slot >= SLOTS) return {};
+        const bool along = slot < SIDE * ROW_SLOTS;
+        const int x = along ? slot % ROW_SLOTS * 4 + t : SIDE - 1;
+        const int y = along ? slot / ROW_SLOTS : (slot - SIDE * ROW_SLOTS) * 4 + t;
+        const float root = scratch.weight_of(slot == SLOTS - 1 ? min(y, SIDE) : y, x);  // 0 below the last row
+        const int corner = (slot == SLOTS - 1 ? SIDE - 1 : y) * RESIDUAL_PITCH + x;
+        const float3 own = scratch.residual_at(corner + offset_of(g, RESIDUAL_PITCH)) - mean;
+        return with_w(own * root, (ninth_plane[corner] - ninth_mean) * root);
+    };
     FloatMatrix prior;
-#pragma unroll 1
-    for (int y = 0; y < SIDE; ++y) {
 #pragma unroll
-        for (int slot = 0; slot < SLOTS; slot += 2) {
-            float3 own[2] = {};
-            float ninth[2] = {};
-#pragma unroll
-            for (int i = 0; i < 2 && slot + i < SLOTS; ++i) {
-                const int x = 4 * (slot + i) + t, corner = y * RESIDUAL_PITCH + min(x, SIDE - 1);
-                const float root = scratch.weight_of(y, x) * scale;
-                own[i] = (scratch.residual_at(corner + offset_of(g, RESIDUAL_PITCH)) - mean) * root;
-                ninth[i] = (ninth_plane[corner] - ninth_mean) * root;
-            }
-            const unsigned members[4] = {pack_halves(own[0].x, own[1].x), pack_halves(own[0].y, own[1].y),
-                                         pack_halves(own[0].z, own[1].z), pack_halves(ninth[0], ninth[1])};
-            prior.add_outer(members, members);
-        }
+    for (int slot = 0; slot < SLOTS; slot += 2) {
+        const float4 a = member(slot), b = member(slot + 1);
+        const unsigned pairs[4] = {pack_halves(a.x, b.x), pack_halves(a.y, b.y), pack_halves(a.z, b.z),
+                                   pack_halves(a.w, b.w)};
+        prior.add_outer(pairs, pairs);
     }
     const float unscale = square(reciprocal(scale));
 #pragma unroll
@@ -103,7 +105,8 @@ __device__ inline HalfMatrix sharpen(const Scratch& scratch) {
     for (int i = 0; i < 16; ++i) {
         const int row = i / 4 * 8 + g, column = i % 4 * 8 + 2 * t;
         float2 pair = {};
-        if (row < 27 && column < 27) pair = *reinterpret_cast<const float2*>(scratch.work.matrix + row * MATRIX_PITCH + column);
+        if (row < 27 && column < 27)
+            pair = *reinterpret_cast<const float2*>(scratch.work.matrix + row * MATRIX_PITCH + column);
         share.block[i / 4][i % 4] = pack_halves(pair.x, pair.y);
     }
 #pragma unroll 1
@@ -111,7 +114,8 @@ __device__ inline HalfMatrix sharpen(const Scratch& scratch) {
         FloatMatrix squared = times_transposed(share, share), cubed = times_transposed(squared.rounded(), share);
 #pragma unroll
         for (int i = 0; i < 32; ++i)
-            cubed.at(i / 8, i / 2 % 4, i % 2) = 3 * squared.at(i / 8, i / 2 % 4, i % 2) - 2 * cubed.at(i / 8, i / 2 % 4, i % 2);
+            cubed.at(i / 8, i / 2 % 4, i % 2) =
+                3 * squared.at(i / 8, i / 2 % 4, i % 2) - 2 * cubed.at(i / 8, i / 2 % 4, i % 2);
         share = cubed.rounded();
     }
     return share;
@@ -126,7 +130,8 @@ __device__ inline void remove_noise(Scratch& scratch, const HalfMatrix& share) {
     for (int y = 0; y < NEAR; ++y) {
         const int corner = (NEAR_START + y) * RESIDUAL_PITCH + NEAR_START + min(g, NEAR - 1);
         const auto white = [&](int p) {
-            return scratch.whiten(p) * (scratch.residual_at(corner + offset_of(p, RESIDUAL_PITCH)) - load3(scratch.mean[p]));
+            return scratch.whiten(p) *
+                   (scratch.residual_at(corner + offset_of(p, RESIDUAL_PITCH)) - load3(scratch.mean[p]));
         };
         const float3 even = white(2 * t), odd = white(2 * t + 1), ninth = white(8);
         whitened[y][0] = pack_halves(even.x, odd.x), whitened[y][1] = pack_halves(even.y, odd.y);
@@ -139,7 +144,8 @@ __device__ inline void remove_noise(Scratch& scratch, const HalfMatrix& share) {
         const int y = i / 2, half = i % 2, row = 16 * half + g;
         float removed[4] = {};
 #pragma unroll
-        for (int k = 0; k < 4; ++k) mma_16x8x8(removed, share.block[2 * half][k], share.block[2 * half + 1][k], whitened[y][k]);
+        for (int k = 0; k < 4; ++k)
+            mma_16x8x8(removed, share.block[2 * half][k], share.block[2 * half + 1][k], whitened[y][k]);
         float2* out = reinterpret_cast<float2*>(scratch.removed + row * REMOVED_PITCH + 8 * y + 2 * t);
         out[0] = {removed[0], removed[1]};
         if (row + 8 < 27) out[4 * REMOVED_PITCH] = {removed[2], removed[3]};
@@ -150,18 +156,23 @@ __device__ inline void remove_noise(Scratch& scratch, const HalfMatrix& share) {
 // Fills the scratch's tile. A lane owns every 32nd pixel, and gathers the estimates of the patches that cover it.
 __device__ inline void vote(Scratch& scratch) {
     constexpr int OWNED = (TILE * TILE + 31) / 32;
-    float3 correction[OWNED] = {}, variance[OWNED] = {};
-    float votes[OWNED] = {};
+    float3 correction[OWNED] = {};
+    float votes[OWNED] = {}, variance[OWNED] = {};
 #pragma unroll
     for (int position = 0; position < 9; ++position) {
+        const Lower factor = scratch.factor(position);
+        const float position_say = scratch.say[position], position_variance = sum(load3(scratch.noise[position]));
 #pragma unroll
         for (int i = 0; i < OWNED; ++i) {
             const int pixel = 32 * i + own_lane(), y = pixel / TILE - position % 3, x = pixel % TILE - position / 3;
-            if (unsigned(y) >= NEAR || unsigned(x) >= NEAR) continue;
-            const auto removed = [&](int c) { return scratch.removed[dimension(position, c) * REMOVED_PITCH + 8 * y + x]; };
-            const float say = scratch.vote[8 * y + x] * scratch.say[position];
-            correction[i] += scratch.factor(position) * float3{removed(0), removed(1), removed(2)} * say;
-            if (!SECOND) variance[i] += load3(scratch.noise[position]) * say;
+            const bool covered = unsigned(y) < NEAR && unsigned(x) < NEAR;
+            const int candidate = covered ? 8 * y + x : 0;
+            const auto removed = [&](int c) {
+                return scratch.removed[dimension(position, c) * REMOVED_PITCH + candidate];
+            };
+            const float say = covered ? scratch.vote[candidate] * position_say : 0.0f;
+            correction[i] += factor * float3{removed(0), removed(1), removed(2)} * say;
+            variance[i] += position_variance * say;
             votes[i] += say;
         }
     }
@@ -170,7 +181,7 @@ __device__ inline void vote(Scratch& scratch) {
     for (int i = 0; i < OWNED; ++i) {
         const int pixel = 32 * i + own_lane();
         if (pixel >= TILE * TILE) continue;
-        scratch.tile[0][pixel] = with_w(correction[i], votes[i]);
-        if (!SECOND) scratch.tile[1][pixel] = with_w(variance[i], 0);
+        const float sums[] = {correction[i].x, correction[i].y, correction[i].z, votes[i], variance[i]};
+        for (int k = 0; k < SUMS; ++k) scratch.tile[k][pixel] = sums[k];
     }
 }

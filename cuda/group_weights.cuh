@@ -16,69 +16,35 @@ struct Strip {
     }
 };
 
-// What two pixels are compared on.
-struct Look {
-    float3 color, variance;
-    float4 albedo, normal;
-
-    __device__ Look(const Area& area, int index) {
-        if (SECOND) {
-            const float4 pilot = area.pilot[index];
-            const float2 tolerance = area.tolerance[index];
-            color = xyz(pilot), variance = {pilot.w, tolerance.x, tolerance.y};
-        } else {
-            color = xyz(area.color[index]), variance = xyz(area.variance[index]);
-            albedo = area.albedo[index], normal = area.normal[index];
-        }
-    }
-
-    // The seed's pixels carry the floors, since they are loaded least often.
-    __device__ Look with_floors() const {
-        Look look = *this;
-        look.variance += splat(1e-8f);
-        if (!SECOND) look.albedo.w += GUIDE_FLOOR, look.normal.w += GUIDE_FLOOR;
-        return look;
-    }
-};
-
-__device__ inline float guide_distance(float4 a, float4 b) {
-    const float3 step = xyz(a) - xyz(b);
-    return dot(step, step) * reciprocal(a.w + b.w);
-}
-
-// Colour, albedo and normal.
-__device__ inline void add_distances(float3& total, const Look& a, const Look& b) {
-    const float3 step = a.color - b.color, variance = a.variance + b.variance;
-    total.x += square(step.x) * reciprocal(variance.x);
-    total.x += square(step.y) * reciprocal(variance.y);
-    total.x += square(step.z) * reciprocal(variance.z);
-    if (!SECOND) total.y += guide_distance(a.albedo, b.albedo), total.z += guide_distance(a.normal, b.normal);
+// The product, unlike the squares, gives a lamp no licence to resemble a wall.
+__device__ inline float color_distance(float4 a, float4 seed) {
+    const float3 step = xyz(a) - xyz(seed), own = absolute(xyz(a)), tolerance = absolute(xyz(seed)) * COLOR_TOLERANCE;
+    const float variance = a.w + (seed.w + COLOR_TOLERANCE * 3e-3f);
+    return dot(step, step) * reciprocal(variance + own.x * tolerance.x + own.y * tolerance.y + own.z * tolerance.z);
 }
 
 // `corner` is the window's top left pixel in the area.
 __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, int corner, Strip strip) {
     const int seed = corner + SEARCH * (AREA_X + 1), own = corner + strip.top * AREA_X + strip.x;
-    float3 distance[ROWS] = {};
+    float color[ROWS] = {}, normal[ROWS] = {};
 #pragma unroll 1
     for (int dx = 0; dx < 3; ++dx) {
-        const Look seeds[3] = {Look(area, seed + dx).with_floors(), Look(area, seed + dx + AREA_X).with_floors(),
-                               Look(area, seed + dx + 2 * AREA_X).with_floors()};
 #pragma unroll
         for (int row = 0; row < ROWS + 2; ++row) {
-            const Look pixel(area, own + row * AREA_X + dx);
 #pragma unroll
-            for (int dy = 0; dy < 3; ++dy)
-                if (row - dy >= 0 && row - dy < ROWS) add_distances(distance[row - dy], pixel, seeds[dy]);
+            for (int dy = 0; dy < 3; ++dy) {
+                if (row - dy < 0 || row - dy >= ROWS) continue;
+                const int a = own + dx + row * AREA_X, b = seed + dx + dy * AREA_X;
+                color[row - dy] += color_distance(area.look[a], area.look[b]);
+                normal[row - dy] += guide_distance(area.normal[a], area.normal[b], GUIDE_FLOOR);
+            }
         }
     }
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
         // A much noisier patch, such as a light's edge, passes every other test and would flood the group.
-        energy[row] = fmaxf(area.color[own + row * AREA_X].w - area.color[seed].w - LOUDNESS_SLACK, 0.0f) +
-                      COLOR_RATE * fmaxf(distance[row].x * (1.0f / 27) - COLOR_SLACK, 0.0f);
-        if (!SECOND)
-            energy[row] += ALBEDO_RATE * fmaxf(distance[row].y * (1.0f / 9) - ALBEDO_SLACK, 0.0f) +
-                           NORMAL_RATE * fmaxf(distance[row].z * (1.0f / 9) - NORMAL_SLACK, 0.0f);
+        energy[row] = fmaxf(area.loudness[own + row * AREA_X] - area.loudness[seed] - LOUDNESS_SLACK, 0.0f) +
+                      COLOR_RATE / 9 * color[row] + NORMAL_RATE * fmaxf(normal[row] * (1.0f / 9) - NORMAL_SLACK, 0.0f);
     }
 }
 
@@ -93,11 +59,10 @@ __device__ inline float weigh(float (&weight)[ROWS], const float (&energy)[ROWS]
         const int dx = strip.x - SEARCH, dy = strip.top + row - SEARCH;
         const bool owned = row >= strip.first_owned;
         const bool inside = unsigned(seed_x + dx) < unsigned(width) && unsigned(seed_y + dy) < unsigned(height);
-        const float squared_distance = dx * dx + dy * dy;
-        weight[row] = owned && inside ? __expf(-fminf(energy[row] + FALLOFF * squared_distance, 40.0f)) : 0.0f;
+        weight[row] = owned && inside ? __expf(-fminf(energy[row], 40.0f)) : 0.0f;
         total += weight[row], squares += square(weight[row]);
         if (owned && abs(dx) <= SPREAD && abs(dy) <= SPREAD) {
-            const float vote = __expf(-fminf(VOTE_RATE * energy[row], 25.0f) - VOTE_FALLOFF * squared_distance);
+            const float vote = __expf(-fminf(VOTE_RATE * energy[row], 25.0f) - VOTE_FALLOFF * (dx * dx + dy * dy));
             scratch.vote[(dy + SPREAD) * 8 + dx + SPREAD] = inside ? vote : 0.0f;
         }
     }
@@ -111,7 +76,8 @@ __device__ inline float weigh(float (&weight)[ROWS], const float (&energy)[ROWS]
     return square(total) * reciprocal(squares);
 }
 
-// The weighted mean at each of the nine positions, into shared `means`. `read(row, dx, values)` gets a pixel of the strip.
+// The weighted mean at each of the nine positions, into shared `means`. `read(row, dx, values)` gets a pixel of the
+// strip.
 template <int CHANNELS, typename Read>
 __device__ inline void average_patches(float* means, const float (&weight)[ROWS], Read read) {
 #pragma unroll 1
@@ -131,7 +97,8 @@ __device__ inline void average_patches(float* means, const float (&weight)[ROWS]
     }
 }
 
-__device__ inline void average_noise(Scratch& scratch, const float (&weight)[ROWS], const Area& area, int corner, Strip strip) {
+__device__ inline void average_noise(Scratch& scratch, const float (&weight)[ROWS], const Area& area, int corner,
+                                     Strip strip) {
     const int own = corner + strip.top * AREA_X + strip.x;
     average_patches<6>(scratch.noise[0], weight, [&](int row, int dx, float* values) {
         const float4 variance = area.variance[own + row * AREA_X + dx];

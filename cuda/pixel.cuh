@@ -49,10 +49,17 @@ __device__ inline float average(float3 v) { return sum(v) * (1.0f / 3); }
 __device__ inline float largest(float3 v) { return fmaxf(fmaxf(v.x, v.y), v.z); }
 __device__ inline float dot(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 __device__ inline float3 absolute(float3 v) { return {fabsf(v.x), fabsf(v.y), fabsf(v.z)}; }
+__device__ inline float3 root3(float3 v) { return {sqrtf(v.x), sqrtf(v.y), sqrtf(v.z)}; }
 __device__ inline float3 lesser(float3 a, float3 b) { return {fminf(a.x, b.x), fminf(a.y, b.y), fminf(a.z, b.z)}; }
 __device__ inline float3 greater(float3 a, float3 b) { return {fmaxf(a.x, b.x), fmaxf(a.y, b.y), fmaxf(a.z, b.z)}; }
 __device__ inline float3 clip3(float3 v, float low, float high) { return lesser(greater(v, splat(low)), splat(high)); }
 __device__ inline bool all_finite(float3 v) { return isfinite(v.x) && isfinite(v.y) && isfinite(v.z); }
+
+// The squared distance of two guides in variances. A guide's w is its summed noise.
+__device__ inline float guide_distance(float4 a, float4 b, float floor) {
+    const float3 step = xyz(a) - xyz(b);
+    return dot(step, step) * reciprocal(a.w + (b.w + floor));
+}
 
 // Of each channel, over the 3x3 pixels around one.
 __device__ inline float3 median3x3(const float* image, int x, int y, int width, int height) {

@@ -32,9 +32,10 @@ __device__ void reach(int* tally, int side, int distance) {
 }
 
 // A warp owns 32 pixels of a row.
-extern "C" __global__ void tally(int width, int height, const float* count, const float* squared_weights, const float* mean,
-                                 const float* covariance, const float* albedo, const float* albedo_variance,
-                                 const float* normal, const float* normal_variance, const int* damaged, int* tally) {
+extern "C" __global__ void tally(int width, int height, const float* count, const float* squared_weights,
+                                 const float* mean, const float* covariance, const float* albedo,
+                                 const float* albedo_variance, const float* normal, const float* normal_variance,
+                                 const int* damaged, int* tally) {
     const Pixel pixel = own_pixel(width, height);
     const Index i = pixel.index;
     const bool sampled = pixel.inside && !(count[i] <= 0);
@@ -52,7 +53,9 @@ extern "C" __global__ void tally(int width, int height, const float* count, cons
     count_in_warp(tally, bin);
 
     // Only a pixel with no sampled neighbour toward a side can be the farthest toward it.
-    const auto open = [&](int x, int y) { return x < 0 || x >= width || y < 0 || y >= height || count[at(x, y, width)] <= 0; };
+    const auto open = [&](int x, int y) {
+        return x < 0 || x >= width || y < 0 || y >= height || count[at(x, y, width)] <= 0;
+    };
     if (sampled && open(pixel.x + 1, pixel.y)) reach(tally, RIGHT, pixel.x + 1);
     if (sampled && open(pixel.x, pixel.y + 1)) reach(tally, BOTTOM, pixel.y + 1);
     if (sampled && open(pixel.x - 1, pixel.y)) reach(tally, LEFT, width - pixel.x);
@@ -87,7 +90,8 @@ __device__ int steps_to_sample(const float* count, Pixel pixel, int across, int 
     return steps;
 }
 
-extern "C" __global__ void restore_unsampled(int width, int height, const float* mean, const float* count, float* image) {
+extern "C" __global__ void restore_unsampled(int width, int height, const float* mean, const float* count,
+                                             float* image) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside || !(count[pixel.index] <= 0)) return;
     const auto gap = [&](int across, int down) {
@@ -97,8 +101,8 @@ extern "C" __global__ void restore_unsampled(int width, int height, const float*
     if (min(gap(1, 0), gap(0, 1)) > WIDEST_GAP) store3(image + 3 * pixel.index, load3(mean + 3 * pixel.index));
 }
 
-extern "C" __global__ void attach_alpha(int width, int height, const float* color, const float* denoised, const float* alpha,
-                                        float4* image) {
+extern "C" __global__ void attach_alpha(int width, int height, const float* color, const float* denoised,
+                                        const float* alpha, float4* image) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const float own = alpha[pixel.index], value = denoised[3 * pixel.index];

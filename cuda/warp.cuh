@@ -43,18 +43,21 @@ __host__ __device__ constexpr int padded_to_4(int size) { return (size + 3) / 4 
 // Gauss-Jordan on a positive definite [[A, B], [B', C]] with PIVOTS rows in A. Lane i owns row i.
 // Leaves each of A's lanes with its row of inverse(A) B, followed by its row of -inverse(A).
 //
-// Rows rotate by one place a step, so that the pivot's column is always row[0] and the loop needs no unrolling.
+// Rows rotate by one place a step, so that the pivot's column is always row[0] and the loop needs little unrolling.
 // By symmetry that column is also the pivot's row, which the lanes pass through shared `exchange`.
 template <int SIZE, int PIVOTS>
 __device__ inline void sweep(float (&row)[SIZE], float* exchange) {
     constexpr int PITCH = padded_to_4(SIZE);
-    static_assert(PITCH > SIZE && PITCH <= 32);
+    static_assert(PITCH == SIZE + 1 && PITCH <= 32);
+    constexpr int TURN = PIVOTS % 3 ? 2 : 3;  // Steps take turns at these many columns of `exchange`.
+    static_assert(PIVOTS % TURN == 0);
     const int lane = own_lane();
     float scale = 1;  // The pivot's own row is divided late, which spares a branch.
-#pragma unroll 1
-    for (int k = 0; k < PIVOTS; ++k) {
-        float* column = exchange + k % 2 * PITCH;
-        if (lane < PITCH) column[lane >= SIZE ? lane : lane >= k ? lane - k : lane - k + SIZE] = row[0] * scale;
+    int place = min(lane, SIZE);  // of this lane's row, counted from the pivot's. A spare lane fills the padding.
+    const auto eliminate = [&](float* column) {
+        const bool is_pivot = place == 0;
+        if (lane <= SIZE) column[place] = row[0] * scale;
+        place = is_pivot ? SIZE - 1 : place - (lane < SIZE);
         __syncwarp();
         float pivot_row[PITCH];
 #pragma unroll
@@ -62,11 +65,16 @@ __device__ inline void sweep(float (&row)[SIZE], float* exchange) {
             const float4 four = *reinterpret_cast<const float4*>(column + j);
             pivot_row[j] = four.x, pivot_row[j + 1] = four.y, pivot_row[j + 2] = four.z, pivot_row[j + 3] = four.w;
         }
-        const float inverse = reciprocal(pivot_row[0]), factor = lane == k ? 0.0f : row[0] * inverse;
+        const float inverse = reciprocal(pivot_row[0]), factor = is_pivot ? 0.0f : row[0] * inverse;
 #pragma unroll
         for (int j = 1; j < SIZE; ++j) row[j - 1] = row[j] - factor * pivot_row[j];
-        row[SIZE - 1] = lane == k ? -1.0f : factor;
-        if (lane == k) scale = inverse;
+        row[SIZE - 1] = is_pivot ? -1.0f : factor;
+        if (is_pivot) scale = inverse;
+    };
+#pragma unroll 1
+    for (int k = 0; k < PIVOTS; k += TURN) {
+#pragma unroll
+        for (int turn = 0; turn < TURN; ++turn) eliminate(exchange + turn * PITCH);
     }
 #pragma unroll
     for (int j = 0; j < SIZE; ++j) row[j] *= scale;

@@ -33,6 +33,10 @@ def test_the_estimate_follows_its_formula(device):
     color = stats.mean.astype(float)
     step = color - ndimage.median_filter(color, (3, 3, 1), mode="mirror")
     products = step[..., [0, 1, 2, 1, 0, 0]] * step[..., [0, 1, 2, 2, 2, 1]]
+    around = np.pad(color, ((1, 1), (1, 1), (0, 0)), "reflect")
+    steps = [((around[y : y + 20, x : x + 37] - color) ** 2).sum(2, keepdims=True) for y, x in np.ndindex(3, 3)]
+    along = np.min([steps[i] + steps[8 - i] for i in range(4)], 0)
+    products *= np.minimum(grain.LINE_TOLERANCE * along / ((step**2).sum(2, keepdims=True) + 1e-30), 1)
     z = np.log(abs(color).mean(2, keepdims=True) * exposure + grain.DARK)
 
     def box(image, size):
@@ -44,7 +48,7 @@ def test_the_estimate_follows_its_formula(device):
 
     cross = np.zeros((5, 5))
     cross[::2, ::2] = [[0, -1, 0], [-1, 4, -1], [0, -1, 0]]
-    share = np.minimum(energy(np.outer([1, -2, 1], [1, -2, 1])) / energy(cross) / 0.5, 1) ** 2
+    share = np.minimum(energy(np.outer([1, -2, 1], [1, -2, 1])) / energy(cross) / grain.SHARP.whiteness, 1) ** 2
     expected = (0.7 * products + 0.3 * box(products, 5)) * share * stats.count[..., None]
     assert relative_l2(move(grain.estimate_noise(stats.to(device), exposure, grain.SHARP), "cpu"), expected) < 1e-4
 
@@ -63,6 +67,12 @@ def test_noise_under_a_wide_pixel_filter_is_removed(device):
 
 def test_a_clean_picture_is_unharmed(device):
     assert relative_l2(bcdpy.denoise(plain(photograph()), device=device), photograph()) < 0.01
+
+
+def test_clean_lines_one_pixel_wide_are_unharmed(device):
+    image = np.full((40, 60, 3), 0.1)
+    image[np.arange(40), np.arange(40)] = image[:, 50] = 1
+    assert relative_l2(bcdpy.denoise(plain(image), device=device), image) < 0.01
 
 
 @pytest.mark.parametrize(

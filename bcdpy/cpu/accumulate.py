@@ -151,7 +151,7 @@ def _add_channel(
     for i in range(first, last):
         w, value = np.float64(weights[unsigned(i)]), np.float64(values[unsigned(offset + i * stride)])
         if w > 0:
-            value = min(max(value, 0), 1) if clamped else value
+            value = np.float64(min(max(value, 0.0), 1.0)) if clamped else value
             total, squares = total + w * value, squares + w * value * value
     sums[unsigned(pixel), 0, channel] += total
     sums[unsigned(pixel), 1, channel] += squares

@@ -6,8 +6,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import median3x3, mirror
-from bcdpy.cpu.runtime import empty, kernel, over_rows, read_only
-from bcdpy.grain import DARK, LARGEST_STEP, OWN_SHARE, Grain
+from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only
+from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, Grain
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 
 
@@ -25,6 +25,20 @@ def weigh_grain(stats: Statistics, products: Array, around: Array, energies: Arr
     return products
 
 
+@leaf
+def _smoothest_line(mean: Array, y: int, x: int) -> float:
+    """The least sum of the squared steps to two opposite neighbours."""
+    least = math.inf
+    for dy, dx in ((0, 1), (1, -1), (1, 0), (1, 1)):
+        total = 0.0
+        for sign in (1, -1):
+            v, u = mirror(y + sign * dy, len(mean)), mirror(x + sign * dx, mean.shape[1])
+            for c in range(3):
+                total += (np.float64(mean[v, u, c]) - mean[y, x, c]) ** 2
+        least = min(least, total)
+    return least
+
+
 @kernel
 def _measure_grain(top: int, bottom: int, products: Array, energies: Array, mean: Array, exposure: float) -> None:
     height, width, _ = mean.shape
@@ -38,8 +52,12 @@ def _measure_grain(top: int, bottom: int, products: Array, energies: Array, mean
         for x in range(width):
             for c in range(3):
                 step[c] = min(max(np.float64(mean[y, x, c]) - median3x3(mean, y, x, c), -LARGEST_STEP), LARGEST_STEP)
+            squares = step[0] ** 2 + step[1] ** 2 + step[2] ** 2
+            along = LINE_TOLERANCE * _smoothest_line(mean, y, x)
+            share = along / squares if along < squares else 1.0
             for c in range(3):
-                products[y, x, c], products[y, x, 3 + c] = step[c] ** 2, step[(c + 1) % 3] * step[(c + 2) % 3]
+                products[y, x, c] = share * step[c] ** 2
+                products[y, x, 3 + c] = share * step[(c + 1) % 3] * step[(c + 2) % 3]
             i, j = y - top + 2, x + 2
             sides = z[i - 1, j] + z[i + 1, j] + z[i, j - 1] + z[i, j + 1]
             corners = z[i - 1, j - 1] + z[i - 1, j + 1] + z[i + 1, j - 1] + z[i + 1, j + 1]

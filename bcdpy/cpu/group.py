@@ -21,12 +21,13 @@ from bcdpy.cpu.matrices import (
     zero3,
 )
 from bcdpy.cpu.runtime import leaf
-from bcdpy.tuning import Grid, Pass
+from bcdpy.tuning import Pass
 
-# The window's channels, in threes. Albedo and normal are followed by their summed noise.
-COLOR, VARIANCE, COVARIANCE, ALBEDO, NORMAL, PILOT, TOLERANCE, CHANNELS = 0, 3, 6, 9, 13, 17, 20, 23
+# The window's channels, in threes. Albedo, normal and look are followed by their summed noise.
+# Patches are compared on their look: the colour in the first pass, and the pilot in the second.
+COLOR, VARIANCE, COVARIANCE, ALBEDO, NORMAL, LOOK, CHANNELS = 0, 3, 6, 9, 13, 17, 21
 # What a group adds to each pixel near its seed.
-CORRECTION, VOTES, SMOOTH_VARIANCE, TOTALS = 0, 3, 4, 7
+CORRECTION, VOTES, SMOOTH_VARIANCE, TOTALS = 0, 3, 4, 5
 _FEATURES = 8  # position, albedo, normal
 
 
@@ -54,8 +55,8 @@ class Group(NamedTuple):
     tile: Array  # (pixels near the seed, TOTALS)
 
     @staticmethod
-    def allocate(grid: Grid) -> "Group":
-        side, near = 2 * grid.search + 1, 2 * grid.spread + 1
+    def allocate(tuning: Pass) -> "Group":
+        side, near = 2 * tuning.search + 1, 2 * tuning.spread + 1
         candidates, pixels, padded_near = side**2, (side + 2) ** 2, near**2 + -(near**2) % 3
         shapes = [(pixels, CHANNELS), (candidates,), (candidates,), (candidates,), (pixels,), (9, 6), (side + 2, 12)]
         shapes += [(12, 12), (pixels, 6), (9, 6), (side, 27), (27, 27), (27, 27), (27, 27), (27,), (18, 6)]
@@ -64,25 +65,26 @@ class Group(NamedTuple):
 
 
 @leaf
-def estimate_group(group: Group, grid: Grid, tuning: Pass, second: bool) -> None:
+def estimate_group(group: Group, tuning: Pass, second: bool) -> None:
     """From `window` and `inside`, fill `tile`."""
-    side, signal = 2 * grid.search + 1, 3 * second
-    _measure_energy(group.energy, group.window, group.share, side, tuning, second)
-    members = _weigh(group.weight, group.energy, group.inside, side, tuning)
+    side, signal = 2 * tuning.search + 1, 3 * second
+    _measure_energy(group.energy, group.window, side, tuning)
+    members = _weigh(group.weight, group.energy, group.inside)
     _average_patches(group.noise, group.window, VARIANCE, 6, group.weight, side)
     _spread_weights(group.share, group.weight, side)
-    _regress_on_guides(group, side + 2, members, tuning, second)
+    relative_noise = _regress_on_guides(group, side + 2, members, tuning, second)
     _average_patches(group.mean, group.residual, 0, 3 + signal, group.weight, side)
     _gather_prior(group.matrix, group.members, group.residual, group.mean, signal, group.weight)
 
     unbias = splat(1) if second else 1 / max(1 - 1 / members, 0.05)
     growth = 1 + tuning.threshold_growth * sqrt(27 / members)
+    threshold = tuning.threshold * growth * growth * exp(tuning.threshold_power * log(10 * relative_noise + 1e-3))
     _factor_noise(group.factors, group.noise, group.matrix, unbias, tuning)
-    _whiten_prior(group.matrix, group.factors, unbias / (tuning.threshold * growth * growth))
+    _whiten_prior(group.matrix, group.factors, unbias / threshold)
     sweep(group.matrix, 27, group.column)
     _sharpen(group.matrix, group.square, group.cube, tuning.sharpenings)
-    _remove_noise(group, grid)
-    _vote(group, grid, tuning)
+    _remove_noise(group, tuning)
+    _vote(group, tuning)
 
 
 @leaf
@@ -97,60 +99,57 @@ def _position(index: int, width: int) -> int:
 
 
 @leaf
-def _color_distance(window: Array, a: int, b: int, values: int, variances: int) -> Any:
-    total = splat(0)
-    for c in range(3):
-        step = load(window, (a, values + c)) - load(window, (b, values + c))
-        total += step * step / (load(window, (a, variances + c)) + (load(window, (b, variances + c)) + 1e-8))
-    return total
+def _squared_step(a: tuple[Any, Any, Any], b: tuple[Any, Any, Any]) -> Any:
+    x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
+    return x * x + y * y + z * z
 
 
 @leaf
-def _guide_distance(window: Array, a: int, b: int, guide: int, floor: float) -> Any:
-    x, y, z = plus_scaled(load3(window, a, guide), splat(-1), load3(window, b, guide))
-    return (x * x + y * y + z * z) / (load(window, (a, guide + 3)) + (load(window, (b, guide + 3)) + floor))
+def _color_distance(window: Array, a: int, b: int, tolerance: float) -> Any:
+    """The product, unlike the squares, gives a lamp no licence to resemble a wall."""
+    p, q = load3(window, a, LOOK), load3(window, b, LOOK)
+    product = abs(p[0] * q[0]) + abs(p[1] * q[1]) + abs(p[2] * q[2]) + 3e-3
+    return _squared_step(p, q) / (load(window, (a, LOOK + 3)) + load(window, (b, LOOK + 3)) + tolerance * product)
 
 
 @leaf
-def _measure_energy(energy: Array, window: Array, loudness: Array, side: int, tuning: Pass, second: bool) -> None:
+def _normal_distance(window: Array, a: int, b: int, floor: float) -> Any:
+    noise = load(window, (a, NORMAL + 3)) + load(window, (b, NORMAL + 3)) + floor
+    return _squared_step(load3(window, a, NORMAL), load3(window, b, NORMAL)) / noise
+
+
+@leaf
+def _measure_energy(energy: Array, window: Array, side: int, tuning: Pass) -> None:
     width = side + 2
     seed = side // 2 * (width + 1)
-    values, variances = (PILOT, TOLERANCE) if second else (COLOR, VARIANCE)
-    for pixel in range(width * width):
-        store(loudness, pixel, _sum3(load3(window, pixel, VARIANCE)))
     seed_loudness = splat(1e-2)
     for index in range(9):
-        seed_loudness += load(loudness, seed + _position(index, width))
+        seed_loudness += load(window, (seed + _position(index, width), LOOK + 3))
     for y in range(side):
         for x in range(side):
-            color, albedo, normal, loud = splat(0), splat(0), splat(0), splat(1e-2)
+            color, normal, loudness = splat(0), splat(0), splat(1e-2)
             for row in range(3):
                 for offset in range(row * width, row * width + 3):
                     a, b = y * width + x + offset, seed + offset
-                    color += _color_distance(window, a, b, values, variances)
-                    loud += load(loudness, a)
-                    if not second:
-                        albedo += _guide_distance(window, a, b, ALBEDO, tuning.guide_floor)
-                        normal += _guide_distance(window, a, b, NORMAL, tuning.guide_floor)
-            total = tuning.color_rate * max(color * (1 / 27) - tuning.color_slack, 0)
-            total += tuning.albedo_rate * max(albedo * (1 / 9) - tuning.albedo_slack, 0)
-            total += tuning.normal_rate * max(normal * (1 / 9) - tuning.normal_slack, 0)
+                    color += _color_distance(window, a, b, tuning.color_tolerance)
+                    normal += _normal_distance(window, a, b, tuning.guide_floor)
+                    loudness += load(window, (a, LOOK + 3))
+            total = tuning.normal_rate * max(normal * (1 / 9) - tuning.normal_slack, 0)
+            total += color * (tuning.color_rate / 9)
             # A much noisier patch, such as a light's edge, passes every test above and would flood the group.
-            store(energy, y * side + x, total + max(log(loud / seed_loudness) - tuning.loudness_slack, 0))
+            store(energy, y * side + x, total + max(log(loudness / seed_loudness) - tuning.loudness_slack, 0))
 
 
 @leaf
-def _weigh(weight: Array, energy: Array, inside: Array, side: int, tuning: Pass) -> Any:
+def _weigh(weight: Array, energy: Array, inside: Array) -> Any:
     """Weights that sum to 1. Returns the effective number of members."""
     total, squares = splat(0), splat(0)
-    for y in range(side):
-        for x in range(side):
-            falloff = tuning.falloff * ((y - side // 2) ** 2 + (x - side // 2) ** 2)
-            value = exp(0 - min(load(energy, y * side + x) + falloff, 40)) * load(inside, y * side + x)
-            store(weight, y * side + x, value)
-            total, squares = total + value, squares + value * value
+    for candidate in range(len(weight)):
+        value = exp(0 - min(load(energy, candidate), 40)) * load(inside, candidate)
+        store(weight, candidate, value)
+        total, squares = total + value, squares + value * value
     scale = 1 / total
-    for candidate in range(side * side):
+    for candidate in range(len(weight)):
         store(weight, candidate, load(weight, candidate) * scale)
     return total * total / squares
 
@@ -182,8 +181,8 @@ def _spread_weights(share: Array, weight: Array, side: int) -> None:
 
 
 @leaf
-def _regress_on_guides(group: Group, width: int, members: Any, tuning: Pass, second: bool) -> None:
-    """Fill `residual` with what position, albedo and normal do not explain."""
+def _regress_on_guides(group: Group, width: int, members: Any, tuning: Pass, second: bool) -> Any:
+    """Fill `residual` with what position, albedo and normal do not explain. Returns the group's relative noise."""
     window, gram, features = group.window, group.gram, group.features
     color, albedo, normal = zero3(), zero3(), zero3()
     center_y = center_x = albedo_noise = normal_noise = splat(0)
@@ -214,13 +213,16 @@ def _regress_on_guides(group: Group, width: int, members: Any, tuning: Pass, sec
     for index in range(9):
         variance += _sum3(load3(group.noise, index, 0)) * (1 / 27)
     brightness = (color[0] * color[0] + color[1] * color[1] + color[2] * color[2]) * (1 / 3)
-    relative_noise = min(variance / (brightness + 1e-5) / members, 10)
-    position_ridge = relative_noise * tuning.position_ridge
-    albedo_ridge = relative_noise * tuning.albedo_ridge + albedo_noise * (tuning.albedo_noise_ridge / 3)
-    normal_ridge = relative_noise * tuning.normal_ridge + normal_noise * (tuning.normal_noise_ridge / 3)
+    relative_noise = variance / (brightness + 1e-5)
+    doubt = min(relative_noise / members, 10)
+    position_ridge = doubt * tuning.position_ridge
+    albedo_ridge = doubt * tuning.albedo_ridge + albedo_noise * (tuning.albedo_noise_ridge / 3)
+    normal_ridge = doubt * tuning.normal_ridge + normal_noise * (tuning.normal_noise_ridge / 3)
     for i in range(_FEATURES):
         ridge = position_ridge if i < 2 else albedo_ridge if i < 5 else normal_ridge
         add_to(gram, (i, i), ridge + 1e-6 + 1e-4 * load(gram, (i, i)))
+    for c in range(3):
+        add_to(gram, (8 + c, 2 + c), tuning.albedo_prior * albedo_ridge * color[c] / (abs(albedo[c]) + 0.05))
     sweep(gram, _FEATURES, group.column)
 
     for c in range(3):
@@ -235,7 +237,8 @@ def _regress_on_guides(group: Group, width: int, members: Any, tuning: Pass, sec
                     fit += by_normal[k] * (load(window, (pixel, NORMAL + k)) - normal[k])
                 store(group.residual, (pixel, c), load(window, (pixel, COLOR + c)) - fit)
                 if second:
-                    store(group.residual, (pixel, 3 + c), load(window, (pixel, PILOT + c)) - fit)
+                    store(group.residual, (pixel, 3 + c), load(window, (pixel, LOOK + c)) - fit)
+    return relative_noise
 
 
 @leaf
@@ -306,9 +309,9 @@ def _store_symmetric(matrix: Array, i: int, j: int, value: Any) -> None:
 
 
 @leaf
-def _remove_noise(group: Group, grid: Grid) -> None:
+def _remove_noise(group: Group, tuning: Pass) -> None:
     """Fill `removed` with the whitened noise of each candidate near the seed."""
-    near, width, corner = 2 * grid.spread + 1, 2 * grid.search + 3, grid.search - grid.spread
+    near, width, corner = 2 * tuning.spread + 1, 2 * tuning.search + 3, tuning.search - tuning.spread
     for index in range(9):
         mean = load3(group.mean, index, 0)
         for y in range(near):
@@ -324,8 +327,8 @@ def _remove_noise(group: Group, grid: Grid) -> None:
 
 
 @leaf
-def _vote(group: Group, grid: Grid, tuning: Pass) -> None:
-    near, side, corner = 2 * grid.spread + 1, 2 * grid.search + 1, grid.search - grid.spread
+def _vote(group: Group, tuning: Pass) -> None:
+    near, side, corner = 2 * tuning.spread + 1, 2 * tuning.search + 1, tuning.search - tuning.spread
     for index in range(9):
         off_center = (tuning.off_center if index // 3 != 1 else 1.0) * (tuning.off_center if index % 3 != 1 else 1.0)
         store(group.column, index, off_center / (_sum3(load3(group.noise, index, 0)) + tuning.vote_floor))
@@ -333,7 +336,7 @@ def _vote(group: Group, grid: Grid, tuning: Pass) -> None:
     for y in range(near):
         for x in range(near):
             candidate = (corner + y) * side + corner + x
-            falloff = tuning.vote_falloff * ((y - grid.spread) ** 2 + (x - grid.spread) ** 2)
+            falloff = tuning.vote_falloff * ((y - tuning.spread) ** 2 + (x - tuning.spread) ** 2)
             vote = exp(0 - falloff - min(tuning.vote_rate * load(group.energy, candidate), 25))
             vote *= load(group.inside, candidate)
             for index in range(9):
@@ -341,4 +344,4 @@ def _vote(group: Group, grid: Grid, tuning: Pass) -> None:
                 noise = times_lower(group.factors, index, load3(group.removed, y * near + x, 3 * index))
                 add3(group.tile, pixel, CORRECTION, plus_scaled(zero3(), say, noise))
                 add_to(group.tile, (pixel, VOTES), say)
-                add3(group.tile, pixel, SMOOTH_VARIANCE, plus_scaled(zero3(), say, load3(group.noise, index, 0)))
+                add_to(group.tile, (pixel, SMOOTH_VARIANCE), say * _sum3(load3(group.noise, index, 0)))

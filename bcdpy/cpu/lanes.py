@@ -1,7 +1,8 @@
 """A Numba type that holds one float32 for each of 16 lanes, and computes on all at once.
 
 Code that uses it reads as if it handled one group of patches, and compiles to vector instructions that handle 16.
-Numba's loop vectoriser does not manage that for small matrices. `+ - * /`, `abs`, `min` and `max` take lanes or numbers.
+Numba's loop vectoriser does not manage that for small matrices. Arithmetic, `abs`, `min` and `max` take lanes
+or numbers.
 """
 
 import operator
@@ -143,7 +144,8 @@ _binary(lambda builder, a, b: builder.fmul(a, b, flags=("contract",)), operator.
 _binary(lambda builder, a, b: builder.fdiv(a, b, flags=_FAST), operator.truediv, operator.itruediv)
 _binary(_where("<"), min)
 _binary(_where(">"), max)
-above = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), _FLOATS))  # 1 if a > b, else 0
+# 1 if a > b, else 0
+above = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), _FLOATS(1.0), _FLOATS(0.0)))
 splat = _unary(lambda builder, a: a)  # a number in every lane
 sqrt, floor, _absolute = _unary(_llvm("sqrt")), _unary(_llvm("floor")), _unary(_llvm("fabs"))
 _two_to, _floor_log2 = _unary(_power_of_two), _unary(_exponent)

@@ -14,6 +14,11 @@ def mirror(i: int, size: int) -> int:
 
 
 @leaf
+def sum3(image: Array, y: int, x: int) -> float:
+    return image[y, x, 0] + image[y, x, 1] + image[y, x, 2]
+
+
+@leaf
 def _sorted3(a: float, b: float, c: float) -> tuple[float, float, float]:
     return min(min(a, b), c), max(min(a, b), min(max(a, b), c)), max(max(a, b), c)
 

@@ -10,44 +10,45 @@ from bcdpy.gpu.runtime import cupy, empty, launch, launch_per_pixel, macros, sha
 from bcdpy.gpu.source import Defines
 from bcdpy.level import Level
 from bcdpy.method import Report
-from bcdpy.tuning import QUALITIES, Grid, Pass
+from bcdpy.tuning import QUALITIES, Pass
 
 
 class _Block(NamedTuple):
     seeds_x: int
     seeds_y: int
     shared_bytes: int
+    blocks_at_once: int  # on one multiprocessor, which limits the registers
 
 
 # The first that the card has room for: Hopper and the A100 hold two of the large one at once, Turing one of the small.
-_BLOCKS = (_Block(4, 2, 112 * 1024), _Block(2, 2, 64 * 1024))
+_BLOCKS = (_Block(4, 2, 112 * 1024, 2), _Block(2, 2, 64 * 1024, 4))
 
 
-def collaborate(level: Level, pilot: Array | None, grid: Grid, tuning: Pass, report: Report) -> Array:
-    """The first pass returns the pilot: colour and smoothed variance, (H, W, 6). The second returns colour."""
-    shape, layers = level.color.shape, 2 if pilot is None else 1
+def collaborate(level: Level, pilot: Array | None, tuning: Pass, report: Report) -> Array:
+    """The first pass returns the pilot: colour and smoothed summed variance, (H, W, 4). The second returns colour."""
+    shape, channels = level.color.shape, 4 if pilot is None else 3
     block = next(block for block in _BLOCKS if block.shared_bytes <= shared_memory_limit())
-    defines = _defines(grid, tuning, block, pilot is not None)
-    span = (grid.step * block.seeds_x, grid.step * block.seeds_y)
+    defines = _defines(tuning, block, pilot is not None)
+    span = (tuning.step * block.seeds_x, tuning.step * block.seeds_y)
     blocks = (-(-shape[1] // span[0]), -(-shape[0] // span[1]))
-    overlap = 2 * grid.spread + 3 - grid.step
-    totals = cupy.empty((blocks[1], blocks[0], layers, span[1] + overlap, span[0] + overlap, 4), np.float32)
+    overlap = 2 * tuning.spread + 3 - tuning.step
+    totals = cupy.empty((blocks[1], blocks[0], channels + 1, span[1] + overlap, span[0] + overlap), np.float32)
     threads, arguments = (32 * block.seeds_x * block.seeds_y,), (shape[1], shape[0], *level, pilot, totals)
     launch("collaborate.cu:collaborate", blocks, threads, *arguments, defines=defines, shared=block.shared_bytes)
-    result = empty(shape, 3 * layers)
+    result = empty(shape, channels)
     launch_per_pixel("collaborate.cu:resolve", shape, totals, level.color, level.noise, result, defines=defines)
     report(1)
     return result
 
 
 @cache
-def _defines(grid: Grid, tuning: Pass, block: _Block, second: bool) -> Defines:
-    return (*macros(grid, tuning, block), ("SECOND", int(second)))
+def _defines(tuning: Pass, block: _Block, second: bool) -> Defines:
+    return (*macros(tuning, block), ("SECOND", int(second)))
 
 
 VARIANTS = {
     "collaborate.cu": [
-        _defines(tuning.grid, tuning.second if second else tuning.first, block, second)
+        _defines(tuning.second if second else tuning.first, block, second)
         for tuning in QUALITIES.values()
         for block in _BLOCKS
         for second in (False, True)

@@ -2,10 +2,11 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import empty, launch_per_pixel
-from bcdpy.grain import DARK, LARGEST_STEP, OWN_SHARE, Grain
+from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, Grain
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 
-_DEFINES = (("DARK", DARK), ("LARGEST_STEP", LARGEST_STEP), ("OWN_SHARE", OWN_SHARE), ("TWO_SAMPLES", TWO_SAMPLES))
+_NAMES = ("DARK", "LARGEST_STEP", "LINE_TOLERANCE", "OWN_SHARE", "TWO_SAMPLES")
+_DEFINES = tuple(zip(_NAMES, (DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, TWO_SAMPLES), strict=True))
 VARIANTS = {"grain.cu": [_DEFINES]}
 
 

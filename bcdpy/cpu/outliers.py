@@ -1,0 +1,150 @@
+"""The stages that take rare bright samples out of a pixel's colour. Each kernel takes the rows from `top` to `bottom`.
+
+A pixel's own variance tells how much of its colour a few samples brought, which the colour alone cannot.
+"""
+
+import math
+
+import numpy as np
+
+from bcdpy.arrays import Array
+from bcdpy.cpu.pixels import median3x3, mirror, sum3
+from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, unsigned
+from bcdpy.level import Level
+from bcdpy.tuning import Stages
+
+
+def tame_fireflies(level: Level, ceiling: float, tuning: Stages) -> tuple[Level, Array]:
+    """Also returns what is set aside: the colour above the ceiling, and the summed light that fireflies lost."""
+    color, noise, aside = (empty(level.color.shape, channels) for channels in (3, 6, 4))
+    over_rows(_tame_fireflies, len(color), color, noise, aside, level.color, level.noise, ceiling, tuning)
+    return Level(color, noise, level.guides), aside
+
+
+def measure_skew(level: Level, tuning: Stages) -> Array:
+    """Each pixel's deviation and brightness."""
+    pairs = empty(level.color.shape, 2)
+    over_rows(_measure_skew, len(pairs), pairs, level.color, level.noise)
+    return pairs
+
+
+def remove_skew(level: Level, usual: Array, tuning: Stages) -> Array:
+    """The colour, less a share of the deviation that it has beyond the `usual` one for its brightness."""
+    color = np.empty_like(level.color)
+    over_rows(_remove_skew, len(color), color, level.color, level.noise, usual, tuning)
+    return color
+
+
+def measure_shrinking(level: Level, pilot: Array, tuning: Stages) -> Array:
+    """The light that `shrink` takes from each pixel, and the pilot's."""
+    pairs = empty(pilot.shape, 2)
+    over_rows(_measure_shrinking, len(pairs), pairs, level.color, level.noise, pilot, tuning)
+    return pairs
+
+
+def shrink(level: Level, pilot: Array, lost: Array, tuning: Stages) -> Array:
+    """The colour drawn toward the pilot, plus the share of light that its surroundings have `lost` that way."""
+    color = np.empty_like(level.color)
+    over_rows(_shrink, len(color), color, level.color, level.noise, pilot, lost, tuning)
+    return color
+
+
+@kernel
+def _tame_fireflies(
+    top: int, bottom: int, held: Array, held_noise: Array, aside: Array, color: Array, noise: Array, ceiling: float,
+    tuning: Stages,
+) -> None:  # fmt: skip
+    height, width, _ = color.shape
+    sigma = np.empty((bottom - top + 6, width + 6), np.float32)
+    for row, column in np.ndindex(sigma.shape):
+        v, u = mirror(top + row - 3, height), mirror(column - 3, width)
+        sigma[row, column] = math.sqrt(noise[v, u, 0] + noise[v, u, 1] + noise[v, u, 2] + np.float32(1e-12))
+    around = np.empty(width, np.float32)
+    for y in range(top, bottom):
+        for x in range(width):
+            around[x] = 0
+        for index in range(49):
+            for x in range(width if index != 24 else 0):
+                around[x] += sigma[unsigned(y - top + index // 7), unsigned(x + index % 7)]
+        for x in range(width):
+            own, keep = sigma[y - top + 3, x + 3], 1.0
+            median = color[y, x, 0], color[y, x, 1], color[y, x, 2]
+            if own > tuning.firefly_excess * around[x] / 48:  # Otherwise the median cannot matter.
+                median = median3x3(color, y, x, 0), median3x3(color, y, x, 1), median3x3(color, y, x, 2)
+                distance = 0.0
+                for c in range(3):
+                    distance += (color[y, x, c] - median[c]) ** 2
+                if distance < tuning.firefly_significance * own**2:
+                    usual = around[x] / 48 + 1e-3 * abs(median[0] + median[1] + median[2]) / 3 + 1e-5
+                    keep = min(tuning.firefly_excess * usual / own, 1.0)
+            red = median[0] + keep * (np.float64(color[y, x, 0]) - median[0])
+            green = median[1] + keep * (np.float64(color[y, x, 1]) - median[1])
+            blue = median[2] + keep * (np.float64(color[y, x, 2]) - median[2])
+            peak = max(abs(red), abs(green), abs(blue))
+            share, lost = ceiling / peak if peak > ceiling else 1.0, 0.0
+            for c, tamed in enumerate((red, green, blue)):
+                held[y, x, c], aside[y, x, c] = tamed * share, tamed * (1 - share)
+                lost += color[y, x, c] - tamed
+            aside[y, x, 3] = lost
+            for c in range(6):
+                held_noise[y, x, c] = noise[y, x, c] * (keep * share) ** 2
+
+
+@leaf
+def _deviation(color: Array, noise: Array, y: int, x: int, c: int) -> float:
+    """At most the colour, as when one sample brought all of it."""
+    return min(math.sqrt(noise[y, x, c]), abs(color[y, x, c]))
+
+
+@kernel
+def _measure_skew(top: int, bottom: int, pairs: Array, color: Array, noise: Array) -> None:
+    for y in range(top, bottom):
+        for x in range(color.shape[1]):
+            deviation, size = 0.0, 3e-4
+            for c in range(3):
+                deviation += _deviation(color, noise, y, x, c)
+                size += abs(color[y, x, c])
+            pairs[y, x, 0], pairs[y, x, 1] = deviation, size
+
+
+@kernel
+def _remove_skew(top: int, bottom: int, out: Array, color: Array, noise: Array, usual: Array, tuning: Stages) -> None:
+    for y in range(top, bottom):
+        for x in range(color.shape[1]):
+            for c in range(3):
+                value = color[y, x, c]
+                surplus = math.copysign(_deviation(color, noise, y, x, c), value) - usual[y, x, 0] * value
+                out[y, x, c] = value - tuning.skew_share * surplus
+
+
+@leaf
+def _shrinkage(noise: Array, pilot: Array, y: int, x: int, tuning: Stages) -> float:
+    own = tuning.shrink_rate * sum3(noise, y, x)
+    return own / (own + pilot[y, x, 3] + 1e-9)
+
+
+@kernel
+def _measure_shrinking(
+    top: int, bottom: int, pairs: Array, color: Array, noise: Array, pilot: Array, tuning: Stages
+) -> None:
+    for y in range(top, bottom):
+        for x in range(color.shape[1]):
+            excess, size = 0.0, 3e-3
+            for c in range(3):
+                step = color[y, x, c] - pilot[y, x, c]
+                excess += -step if pilot[y, x, c] < 0 else step
+                size += abs(pilot[y, x, c])
+            say = 1 / (1 + tuning.shrink_doubt * math.sqrt(pilot[y, x, 3]))
+            pairs[y, x, 0], pairs[y, x, 1] = say * excess * _shrinkage(noise, pilot, y, x, tuning), say * size
+
+
+@kernel
+def _shrink(
+    top: int, bottom: int, out: Array, color: Array, noise: Array, pilot: Array, lost: Array, tuning: Stages
+) -> None:
+    for y in range(top, bottom):
+        for x in range(color.shape[1]):
+            share = _shrinkage(noise, pilot, y, x, tuning)
+            for c in range(3):
+                value, target = color[y, x, c], pilot[y, x, c]
+                out[y, x, c] = value - share * (value - target) + lost[y, x, 0] * target

@@ -1,0 +1,17 @@
+"""Launches the guided method's stages around the filter, with their constants compiled in."""
+
+from functools import cache
+from typing import Any
+
+from bcdpy.gpu.runtime import launch_per_pixel, macros
+from bcdpy.gpu.source import Defines
+from bcdpy.tuning import LARGEST_COLOR, Stages
+
+
+@cache
+def stage_macros(tuning: Stages) -> Defines:
+    return (*macros(tuning), ("LARGEST_COLOR", LARGEST_COLOR))
+
+
+def launch_stage(kernel: str, tuning: Stages, shape: tuple[int, ...], *arguments: Any) -> None:
+    launch_per_pixel(kernel, shape, *arguments, defines=stage_macros(tuning))
