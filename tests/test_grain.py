@@ -69,9 +69,9 @@ def test_a_clean_picture_is_unharmed(device):
     assert relative_l2(bcdpy.denoise(plain(photograph()), device=device), photograph()) < 0.01
 
 
-def test_clean_lines_one_pixel_wide_are_unharmed(device):
-    image = np.full((40, 60, 3), 0.1)
-    image[np.arange(40), np.arange(40)] = image[:, 50] = 1
+@pytest.mark.parametrize("line", [np.eye(40), np.eye(40)[[9] * 40]], ids=["diagonal", "upright"])
+def test_a_clean_line_one_pixel_wide_is_unharmed(device, line):
+    image = 0.1 + line[..., None].repeat(3, 2)
     assert relative_l2(bcdpy.denoise(plain(image), device=device), image) < 0.01
 
 
