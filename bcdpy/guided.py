@@ -50,20 +50,19 @@ class Guided:
     def _filter(self, device: str, level: Level, scales: int, report: Report) -> tuple[Array, Array]:
         """Two passes over this scale, corrected by the coarser ones. Returns the result and the pilot."""
         pyramid, outliers, blur, groups = _backends(device, "pyramid", "outliers", "blur", "collaborate")
-        tuning, start = self.tuning.stages, 0.25 if scales > 1 else 0
-        if scales > 1:
-            coarse, _ = self._filter(device, pyramid.halve(level), scales - 1, portion(report, 0, start))
-        halfway = start + 0.4 * (1 - start)
+        tuning, end = self.tuning.stages, 0.75 if scales > 1 else 1
 
         usual = blur.local_ratio(outliers.measure_skew(level, tuning), SKEW_RADIUS)
         steadied = level._replace(color=outliers.remove_skew(level, usual, tuning))
-        pilot = groups.collaborate(steadied, None, self.tuning.first, portion(report, start, halfway))
+        pilot = groups.collaborate(steadied, None, self.tuning.first, portion(report, 0, 0.4 * end))
 
         lost = blur.local_ratio(outliers.measure_shrinking(level, pilot, tuning), SHRINK_RADIUS)
         steadied = level._replace(color=outliers.shrink(level, pilot, lost, tuning))
-        fine = groups.collaborate(steadied, pilot, self.tuning.second, portion(report, halfway, 1))
+        fine = groups.collaborate(steadied, pilot, self.tuning.second, portion(report, 0.4 * end, end))
+        del usual, lost, steadied
 
-        if scales > 1:
+        if scales > 1:  # Last, so that a GPU is still busy with this scale while their small kernels are launched.
+            coarse, _ = self._filter(device, pyramid.halve(level), scales - 1, portion(report, end, 1))
             difference, surprise = pyramid.compare_scales(fine, coarse, pilot, tuning)
             pyramid.correct_scale(fine, difference, blur.box(surprise, 3), pilot, tuning)
         return fine, pilot

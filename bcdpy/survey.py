@@ -1,5 +1,6 @@
 """One look at a whole image, before any of it is denoised: its exposure, its sampled area and its faults."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +48,15 @@ def survey(stats: Statistics, device: str, pixels: int) -> Survey:
 
     area = Region(left, top, right - left, bottom - top)
     outside = stats.count.size - area.width * area.height
-    running = counts[:BINS].cumsum(dtype=np.int32)
-    median, bright = (_percentile(running, share) for share in (0.5, 0.9)) if running[-1] else (_MEDIAN, _MEDIAN)
+    bins = np.flatnonzero(counts[:BINS] > 0)  # Few are used, and a GPU stands idle meanwhile.
+    running = counts[bins].cumsum()
+    median, bright = (_percentile(bins, running, share) if bins.size else _MEDIAN for share in (0.5, 0.9))
     median = min(max(median, 1e-18), 1e18)  # Its square has to be a float32.
     ceiling = min(max(_LOWEST_CEILING, 4 * bright / median), _HIGHEST_CEILING)
     return Survey(
         sampled=area if right else None,
         frame=Frame(area.width, area.height, _MEDIAN / median, ceiling),
-        noisy=bool(running[-1]),
+        noisy=bool(bins.size),
         damaged=int(counts[DAMAGED]),
         empty=bool(counts[EMPTY] > outside),
         unmeasured=bool(counts[UNMEASURED]),
@@ -62,9 +64,9 @@ def survey(stats: Statistics, device: str, pixels: int) -> Survey:
     )
 
 
-def _percentile(running: Array, share: float) -> float:
+def _percentile(bins: Array, running: Array, share: float) -> float:
     rank = share * int(running[-1])
-    index = int(running.searchsorted(np.int32(np.ceil(rank))))
+    index = int(running.searchsorted(math.ceil(rank)))
     before = int(running[index - 1]) if index else 0
     within = (rank - before) / (int(running[index]) - before)
-    return float(np.uint32((index << 16) + int(within * 0xFFFF)).view(np.float32))
+    return float(np.uint32((int(bins[index]) << 16) + int(within * 0xFFFF)).view(np.float32))

@@ -37,7 +37,6 @@ class Pass(NamedTuple):
     vote_rate: float
     vote_falloff: float  # per squared pixel from the seed
     vote_floor: float  # estimates from groups with far more noise than this count less
-    off_center: float
     input_vote: float  # for pixels that no seed's own patch covers
 
     guide_floor: float = 3e-3  # the variance that even a noiseless normal is allowed
@@ -46,19 +45,19 @@ class Pass(NamedTuple):
 class Stages(NamedTuple):
     """The stages around the filter."""
 
-    firefly_excess: float = 3.9  # how many times its neighbours' deviation a pixel keeps
+    firefly_excess: float = 3.8  # how many times its neighbours' deviation a pixel keeps
     firefly_significance: float = 5.5  # a pixel whose squared distance is more variances than this is a highlight
-    guide_rate: float = 0.83  # how fast a neighbour's weight falls once its distance passes ...
-    guide_slack: float = 2.1  # ... this many variances
-    guide_limit: float = 3.1  # the largest squared change to a guide, in variances
-    skew_share: float = 0.37  # how much of a pixel's surplus deviation is taken off its colour
-    shrink_rate: float = 1.2  # how hard a pixel is drawn to the pilot, by its variance over its group's
-    shrink_doubt: float = 16.0  # how little noisy pixels say about the light that shrinking lost
-    merge_gain: float = 1.0
-    merge_doubt: float = 5.5  # how fast trust in the coarse scale falls as it disagrees
-    merge_noise_limit: float = 0.24  # the largest correction, in deviations
-    lift_color: float = 0.06  # Dark pixels are kept off zero by this share of their surroundings ...
-    lift_noise: float = 0.4  # ... or of their deviation, whichever is less.
+    guide_rate: float = 0.84  # how fast a neighbour's weight falls once its distance passes ...
+    guide_slack: float = 1.91  # ... this many variances
+    guide_limit: float = 2.94  # the largest squared change to a guide, in variances
+    skew_share: float = 0.392  # how much of a pixel's surplus deviation is taken off its colour
+    shrink_rate: float = 1.1  # how hard a pixel is drawn to the pilot, by its variance over its group's
+    shrink_doubt: float = 23.0  # how little noisy pixels say about the light that shrinking lost
+    merge_gain: float = 1.11
+    merge_doubt: float = 3.59  # how fast trust in the coarse scale falls as it disagrees
+    merge_noise_limit: float = 0.3  # the largest correction, in deviations
+    lift_color: float = 0.0396  # Dark pixels are kept off zero by this share of their surroundings ...
+    lift_noise: float = 0.936  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
     return_gain: float = 1.5
 
@@ -76,19 +75,19 @@ LARGEST_COLOR = 1e12  # Brighter pixels pass through untouched, so that squares 
 
 _FIRST = Pass(
     step=3, seed=1, search=4, spread=2,
-    color_rate=0.37, color_tolerance=0.027, normal_rate=0.095, normal_slack=4.5, loudness_slack=0.5,
-    position_ridge=0.9, albedo_ridge=5e-4, normal_ridge=8.3e-3, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
+    color_rate=0.458, color_tolerance=0.0349, normal_rate=0.0759, normal_slack=8.17, loudness_slack=0.401,
+    position_ridge=0.805, albedo_ridge=0.000565, normal_ridge=0.0064, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
     albedo_prior=0.0,
-    isotropic_noise=2.7, threshold=0.5, threshold_growth=0.87, threshold_power=0.0, sharpenings=2,
-    vote_rate=1.9, vote_falloff=0.0, vote_floor=0.17, off_center=0.8, input_vote=0.0,
+    isotropic_noise=3.23, threshold=0.43, threshold_growth=0.875, threshold_power=0.0, sharpenings=3,
+    vote_rate=1.9, vote_falloff=0.0, vote_floor=0.142, input_vote=0.0,
 )  # fmt: skip
 _SECOND = Pass(
     step=3, seed=0, search=6, spread=2,
-    color_rate=3.1, color_tolerance=0.17, normal_rate=0.012, normal_slack=0.0, loudness_slack=3.5,
-    position_ridge=89.0, albedo_ridge=0.18, normal_ridge=2.6, albedo_noise_ridge=42.0, normal_noise_ridge=22.0,
-    albedo_prior=0.77,
-    isotropic_noise=1e-4, threshold=0.15, threshold_growth=2.4, threshold_power=0.08, sharpenings=1,
-    vote_rate=0.9, vote_falloff=0.17, vote_floor=2e-3, off_center=0.9, input_vote=1e-3,
+    color_rate=4.28, color_tolerance=0.271, normal_rate=0.011, normal_slack=0.0, loudness_slack=2.63,
+    position_ridge=91.7, albedo_ridge=0.165, normal_ridge=2.21, albedo_noise_ridge=21.8, normal_noise_ridge=17.3,
+    albedo_prior=0.864,
+    isotropic_noise=0.0001, threshold=0.125, threshold_growth=2.29, threshold_power=0.0929, sharpenings=2,
+    vote_rate=0.963, vote_falloff=0.153, vote_floor=0.00241, input_vote=0.001,
 )  # fmt: skip
 
 QUALITIES = {

@@ -2,7 +2,7 @@
 
     python -m benchmarks.fit SCENES REFERENCES --cycles build/cycles --judge staircase2 cycles/hair
 
-The loss is relMSE and tone-mapped MSE, each over the peer's in the same case, so the worst cases count most. Each
+The loss adds relMSE and tone-mapped MSE, each over the peer's and squared, so that the worst cases count most. Each
 round is a Gauss-Newton step in the logarithms of the constants, and denoises every fitted case once for each constant.
 The result is printed for bcdpy/tuning.py. Look at the pictures before keeping it: `benchmarks.quality --crops`.
 """
@@ -102,7 +102,8 @@ def gram(case: Case, tuning: Tuning) -> np.ndarray:
     for index, steps in enumerate(np.eye(count)):
         rows[:, index] = residuals(denoise(case, moved(tuning, steps)), case.truth) - here
     rows[:, count] = here
-    return sum(each @ each.T / peer for each, peer in zip(rows, case.peer, strict=True))
+    weights = (np.sum(here**2, 1) - case.noise) / case.peer**2
+    return sum(each @ each.T * weight for each, weight in zip(rows, weights, strict=True))
 
 
 def improve(pool: ThreadPoolExecutor, fitted: list[Case], tuning: Tuning) -> Tuning:
@@ -111,7 +112,7 @@ def improve(pool: ThreadPoolExecutor, fitted: list[Case], tuning: Tuning) -> Tun
     scale = np.diag(curvature.diagonal() + 1e-3)
     steps = [-np.linalg.solve(curvature + damping * scale, slope) for damping in DAMPINGS]
     trials = [tuning, *(moved(tuning, step.clip(-LARGEST_MOVE, LARGEST_MOVE)) for step in steps)]
-    return min(trials, key=lambda trial: np.mean(list(pool.map(lambda case: ratios(case, trial), fitted))))
+    return min(trials, key=lambda trial: np.mean(list(pool.map(lambda case: ratios(case, trial) ** 2, fitted))))
 
 
 def main() -> None:

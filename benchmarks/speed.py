@@ -193,31 +193,32 @@ def cpu_two_cores(source: Source) -> None:
     beside_oidn(source, SMALL, "cpu", threads=2)
 
 
-def cpu_scaling(source: Source, method: str) -> None:
-    compile_for_cpu(source, method)
-    stats = source.frame(SMALL, "cpu", method)
-    times = {}
-    for threads in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
-        times[threads] = seconds(denoiser(stats, method, "cpu", threads=threads), "cpu", warm_up=False)
-        speed_up = f"{times[1] / times[threads]:.1f} times one thread's speed"
-        report(label(stats, f"{method}, threads={threads}"), ms(times[threads]), speed_up)
+def cpu_scaling(source: Source) -> None:
+    """CPU: one thread, and then one for each core"""
 
+    def compare(name: str, time_on: Callable[[int], float]) -> None:
+        alone, together = time_on(1), time_on(CORES)
+        report(name, ms(together), f"{alone / together:.1f} times as fast on {CORES} threads as on one")
 
-def cpu_scaling_guided(source: Source) -> None:
-    """CPU: guided on 1 to 16 threads"""
-    cpu_scaling(source, "guided")
+    def ours(stats: bcdpy.Statistics, method: str, threads: int) -> float:
+        return seconds(denoiser(stats, method, "cpu", threads=threads), "cpu", warm_up=threads > 1)
 
+    def peer(threads: int) -> float:
+        with oidn.prepared(stats, threads=threads) as denoise:
+            return seconds(denoise, "cpu", warm_up=threads > 1)
 
-def cpu_scaling_classic(source: Source) -> None:
-    """CPU: classic on 1 to 16 threads"""
-    cpu_scaling(source, "classic")
+    for method in ("guided", "classic"):
+        compile_for_cpu(source, method)
+        stats = source.frame(HD, "cpu", method)
+        compare(label(stats, method), partial(ours, stats, method))
+    compare(label(stats, "OIDN high, with guides"), peer)
 
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
         *(gpu_1080p, gpu_kernels, gpu_memory, gpu_accumulate, gpu_4k, gpu_linearity, gpu_from_host, gpu_8k),
-        *(cpu_two_cores, cpu_accumulate, cpu_scaling_guided, cpu_scaling_classic),
+        *(cpu_two_cores, cpu_accumulate, cpu_scaling),
     )
 }
 

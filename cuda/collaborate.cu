@@ -27,6 +27,7 @@ __device__ void load_area(Area& area, int width, int height, const float* color,
         area.albedo[i] = guides[2 * source], area.normal[i] = guides[2 * source + 1];
     }
     __syncthreads();
+#pragma unroll 1
     for (int i = threadIdx.x; i < AREA - 2 * AREA_X - 2; i += 32 * WARPS) {
         float variance = 1e-2f;
         for (int position = 0; position < 9; ++position) variance += area.look[i + offset_of(position, AREA_X)].w;

@@ -70,16 +70,17 @@ struct alignas(16) Scratch {
         float weight[(SIDE + 4) * WEIGHT_PITCH + 4];  // with a border of two zeros
         Lower cholesky[2][9];                         // of the noise at each position, and its inverse
     };
-    float noise[9][6], mean[9][3], say[9];
+    float noise[9][6], mean[9][3];
     float vote[NEAR * 8];
 
     __device__ Lower& factor(int position) { return cholesky[0][position]; }
     __device__ Lower& whiten(int position) { return cholesky[1][position]; }
     __device__ float& weight_of(int y, int x) { return weight[(y + 2) * WEIGHT_PITCH + x + 2]; }
-    __device__ float3 residual_at(int index) const {
-        return {work.residual[index], work.residual[index + RESIDUAL_PLANE], work.residual[index + 2 * RESIDUAL_PLANE]};
-    }
+    __device__ const float* residual_from(int y, int x) const { return work.residual + y * RESIDUAL_PITCH + x; }
 };
+
+// Callers keep a pointer for each lane and add only constants to it, which then cost no instructions.
+__device__ inline float3 load_residual(const float* red) { return {red[0], red[RESIDUAL_PLANE], red[2 * RESIDUAL_PLANE]}; }
 
 struct Shared {
     Area area;

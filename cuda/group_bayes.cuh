@@ -7,9 +7,7 @@
 #include "group.cuh"
 #include "tensor.cuh"
 
-// Candidates are taken four at a time, one by each lane of a quad: along the rows, and then down the last column.
-constexpr int ROW_SLOTS = SIDE / 4, SLOTS = SIDE * ROW_SLOTS + (SIDE + 3) / 4;
-static_assert(SIDE % 4 == 1, "one column is left over");
+static_assert(SIDE % 4 == 1, "a quad takes four candidates at a time, which leaves the last row and column over");
 
 // Fills the scratch's matrix with the weighted covariance of the residual patches. Its weights must hold their roots,
 // times a `scale` into the range of half floats. Lane 4g + t reads position g, and channel g of the ninth position.
@@ -17,26 +15,30 @@ __device__ inline void gather_prior(Scratch& scratch, float scale) {
     const int g = own_lane() / 4, t = own_lane() % 4, channel = min(g, 2);
     const float3 mean = load3(scratch.mean[g]);
     const float ninth_mean = scratch.mean[8][channel];
-    const float* ninth_plane = scratch.work.residual + channel * RESIDUAL_PLANE + offset_of(8, RESIDUAL_PITCH);
+    const int own = offset_of(g, RESIDUAL_PITCH), ninth = channel * RESIDUAL_PLANE + offset_of(8, RESIDUAL_PITCH);
 
-    const auto member = [&](int slot) -> float4 {
-        if (slot >= SLOTS) return {};
-        const bool along = slot < SIDE * ROW_SLOTS;
-        const int x = along ? slot % ROW_SLOTS * 4 + t : SIDE - 1;
-        const int y = along ? slot / ROW_SLOTS : (slot - SIDE * ROW_SLOTS) * 4 + t;
-        const float root = scratch.weight_of(slot == SLOTS - 1 ? min(y, SIDE) : y, x);  // 0 below the last row
-        const int corner = (slot == SLOTS - 1 ? SIDE - 1 : y) * RESIDUAL_PITCH + x;
-        const float3 own = scratch.residual_at(corner + offset_of(g, RESIDUAL_PITCH)) - mean;
-        return with_w(own * root, (ninth_plane[corner] - ninth_mean) * root);
+    // The candidate `y` and `x` on from the lane's first.
+    const auto member = [&](int first_y, int first_x, int y, int x) {
+        const float* corner = scratch.residual_from(first_y, first_x);
+        const float root = (&scratch.weight_of(first_y, first_x))[y * WEIGHT_PITCH + x];
+        const float3 values = load_residual(corner + own + (y * RESIDUAL_PITCH + x)) - mean;
+        return with_w(values * root, ((corner + ninth)[y * RESIDUAL_PITCH + x] - ninth_mean) * root);
     };
     FloatMatrix prior;
-#pragma unroll
-    for (int slot = 0; slot < SLOTS; slot += 2) {
-        const float4 a = member(slot), b = member(slot + 1);
+    const auto add = [&](float4 a, float4 b) {
         const unsigned pairs[4] = {pack_halves(a.x, b.x), pack_halves(a.y, b.y), pack_halves(a.z, b.z),
                                    pack_halves(a.w, b.w)};
         prior.add_outer(pairs, pairs);
+    };
+#pragma unroll 1
+    for (int y = 0; y < SIDE - 1; y += 2) {
+#pragma unroll
+        for (int x = 0; x < SIDE - 1; x += 4) add(member(y, t, 0, x), member(y, t, 1, x));
     }
+#pragma unroll
+    for (int i = 0; i < SIDE - 1; i += 4) add(member(0, t, SIDE - 1, i), member(t, 0, i, SIDE - 1));
+    add(t == 0 ? member(0, 0, SIDE - 1, SIDE - 1) : float4{}, {});
+
     const float unscale = square(reciprocal(scale));
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -48,7 +50,7 @@ __device__ inline void gather_prior(Scratch& scratch, float scale) {
     __syncwarp();
 }
 
-// A lane owns a position: its Cholesky factor, and how much its estimates count.
+// A lane owns a position, and finds the Cholesky factor of its noise.
 // Half floats in a file can leave a covariance slightly indefinite, so no pivot may fall below its floor.
 __device__ inline void factor_noise(Scratch& scratch, float unbias) {
     const int position = own_lane();
@@ -62,8 +64,6 @@ __device__ inline void factor_noise(Scratch& scratch, float unbias) {
         const float c = rsqrtf(fmaxf(variance.z - l20 * l20 - l21 * l21, 0.0f) + floor.z);
         scratch.factor(position) = {reciprocal(a), l10, reciprocal(b), l20, l21, reciprocal(c)};
         scratch.whiten(position) = {a, -l10 * a * b, b, (l10 * l21 * b - l20) * a * c, -l21 * b * c, c};
-        const float off_center = (position / 3 == 1 ? 1.0f : OFF_CENTER) * (position % 3 == 1 ? 1.0f : OFF_CENTER);
-        scratch.say[position] = off_center * reciprocal(sum(variance) + VOTE_FLOOR);
     }
     __syncwarp();
 }
@@ -128,10 +128,9 @@ __device__ inline void remove_noise(Scratch& scratch, const HalfMatrix& share) {
     unsigned whitened[NEAR][4];
 #pragma unroll
     for (int y = 0; y < NEAR; ++y) {
-        const int corner = (NEAR_START + y) * RESIDUAL_PITCH + NEAR_START + min(g, NEAR - 1);
         const auto white = [&](int p) {
-            return scratch.whiten(p) *
-                   (scratch.residual_at(corner + offset_of(p, RESIDUAL_PITCH)) - load3(scratch.mean[p]));
+            const float* first = scratch.residual_from(NEAR_START + p % 3, NEAR_START + min(g, NEAR - 1) + p / 3);
+            return scratch.whiten(p) * (load_residual(first + y * RESIDUAL_PITCH) - load3(scratch.mean[p]));
         };
         const float3 even = white(2 * t), odd = white(2 * t + 1), ninth = white(8);
         whitened[y][0] = pack_halves(even.x, odd.x), whitened[y][1] = pack_halves(even.y, odd.y);
@@ -161,15 +160,15 @@ __device__ inline void vote(Scratch& scratch) {
 #pragma unroll
     for (int position = 0; position < 9; ++position) {
         const Lower factor = scratch.factor(position);
-        const float position_say = scratch.say[position], position_variance = sum(load3(scratch.noise[position]));
+        const float position_variance = sum(load3(scratch.noise[position]));
+        const float position_say = reciprocal(position_variance + VOTE_FLOOR);
 #pragma unroll
         for (int i = 0; i < OWNED; ++i) {
             const int pixel = 32 * i + own_lane(), y = pixel / TILE - position % 3, x = pixel % TILE - position / 3;
             const bool covered = unsigned(y) < NEAR && unsigned(x) < NEAR;
             const int candidate = covered ? 8 * y + x : 0;
-            const auto removed = [&](int c) {
-                return scratch.removed[dimension(position, c) * REMOVED_PITCH + candidate];
-            };
+            const float* own = scratch.removed + candidate;
+            const auto removed = [&](int c) { return own[dimension(position, c) * REMOVED_PITCH]; };
             const float say = covered ? scratch.vote[candidate] * position_say : 0.0f;
             correction[i] += factor * float3{removed(0), removed(1), removed(2)} * say;
             variance[i] += position_variance * say;

@@ -108,8 +108,8 @@ __device__ inline void average_noise(Scratch& scratch, const float (&weight)[ROW
 }
 
 __device__ inline void average_residual(Scratch& scratch, const float (&weight)[ROWS], Strip strip) {
-    const int own = strip.top * RESIDUAL_PITCH + strip.x;
+    const float* own = scratch.residual_from(strip.top, strip.x);
     average_patches<3>(scratch.mean[0], weight, [&](int row, int dx, float* values) {
-        store3(values, scratch.residual_at(own + row * RESIDUAL_PITCH + dx));
+        store3(values, load_residual(own + dx + row * RESIDUAL_PITCH));
     });
 }

@@ -31,7 +31,8 @@ __device__ void reach(int* tally, int side, int distance) {
     if (distance > tally[side]) atomicMax(tally + side, distance);  // A stale read only costs an atomic.
 }
 
-// A warp owns 32 pixels of a row.
+// A warp owns 32 pixels of a row. Blocks count into COPIES tallies, so that fewer wait for one address, and
+// `merge_tallies` adds those to the first.
 extern "C" __global__ void tally(int width, int height, const float* count, const float* squared_weights,
                                  const float* mean, const float* covariance, const float* albedo,
                                  const float* albedo_variance, const float* normal, const float* normal_variance,
@@ -49,8 +50,9 @@ extern "C" __global__ void tally(int width, int height, const float* count, cons
         fault = !finite ? DAMAGED : !measured ? UNMEASURED : -1;
         if (finite) bin = brightness_bin(load3(mean + 3 * i), measured ? covariance + 6 * i : nullptr, of_mean);
     }
-    count_in_warp(tally, fault);
-    count_in_warp(tally, bin);
+    int* copy = tally + (blockIdx.x + blockIdx.y) % COPIES * TALLY_SIZE;
+    count_in_warp(copy, fault);
+    count_in_warp(copy, bin);
 
     // Only a pixel with no sampled neighbour toward a side can be the farthest toward it.
     const auto open = [&](int x, int y) {
@@ -60,6 +62,14 @@ extern "C" __global__ void tally(int width, int height, const float* count, cons
     if (sampled && open(pixel.x, pixel.y + 1)) reach(tally, BOTTOM, pixel.y + 1);
     if (sampled && open(pixel.x - 1, pixel.y)) reach(tally, LEFT, width - pixel.x);
     if (sampled && open(pixel.x, pixel.y - 1)) reach(tally, TOP, height - pixel.y);
+}
+
+extern "C" __global__ void merge_tallies(int size, int one, int* tally) {
+    const Pixel slot = own_pixel(size, one);
+    if (!slot.inside) return;
+    int total = 0;
+    for (int copy = 0; copy < COPIES; ++copy) total += tally[copy * TALLY_SIZE + slot.x];
+    tally[slot.x] = total;
 }
 
 // A missing pixel becomes the mean of the known ones in the nearest ring that has any.

@@ -9,9 +9,10 @@ from bcdpy.arrays import Array
 from bcdpy.classic import ClassicOptions, Groups, Level
 from bcdpy.cpu.classic_pyramid import clamp
 from bcdpy.cpu.lanes import LANES, above, aligned_zeros, load, splat, store
-from bcdpy.cpu.runtime import BAND, in_parallel, kernel, leaf, over_rows, unsigned
+from bcdpy.cpu.runtime import in_parallel, kernel, leaf, over_rows, unsigned
 from bcdpy.method import Report
 
+_TILE_HEIGHT = 32
 _TILE_WIDTH = 8 * LANES  # with the rim that only serves the patches inside it
 
 
@@ -22,7 +23,7 @@ def select_similar_patches(level: Level, options: ClassicOptions, report: Report
 
     def compare_tile(corner: tuple[int, int]) -> None:
         top, left = corner
-        lines, columns = min(BAND + 2 * radius, height - top), min(_TILE_WIDTH, width - left)
+        lines, columns = min(_TILE_HEIGHT + 2 * radius, height - top), min(_TILE_WIDTH, width - left)
         padded = columns + -columns % LANES
         planes = np.empty((lines + search, bins + 1, padded + 2 * search), np.float32)
         _pack_histograms(planes, level.histogram, level.count, top, left - search)
@@ -31,7 +32,9 @@ def select_similar_patches(level: Level, options: ClassicOptions, report: Report
         excess = aligned_zeros(2 * search + 1, lines + 1, padded)  # The sums of the last patches read past their line.
         _compare_patches(rows, planes, peaks, excess, top, left, radius, options.distance_threshold)
 
-    corners = list(product(range(0, height - 2 * radius, BAND), range(0, width - 2 * radius, _TILE_WIDTH - 2 * radius)))
+    corners = list(
+        product(range(0, height - 2 * radius, _TILE_HEIGHT), range(0, width - 2 * radius, _TILE_WIDTH - 2 * radius))
+    )
     for done, _ in enumerate(in_parallel(compare_tile, corners), 1):
         report(done / len(corners))
     over_rows(_complete_groups, height, rows, size)

@@ -330,8 +330,7 @@ def _remove_noise(group: Group, tuning: Pass) -> None:
 def _vote(group: Group, tuning: Pass) -> None:
     near, side, corner = 2 * tuning.spread + 1, 2 * tuning.search + 1, tuning.search - tuning.spread
     for index in range(9):
-        off_center = (tuning.off_center if index // 3 != 1 else 1.0) * (tuning.off_center if index % 3 != 1 else 1.0)
-        store(group.column, index, off_center / (_sum3(load3(group.noise, index, 0)) + tuning.vote_floor))
+        store(group.column, index, 1 / (_sum3(load3(group.noise, index, 0)) + tuning.vote_floor))
     clear(group.tile)
     for y in range(near):
         for x in range(near):

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 # Every relaxation except the two that assume no NaN and no Inf.
 FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
-BAND = 32
+BAND = 16
 unsigned = numba.uint64  # As an index, it spares the test for a negative one.
 _OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)

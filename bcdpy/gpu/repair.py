@@ -9,9 +9,11 @@ from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import cupy, launch_per_pixel
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 
-_TALLY = ("DAMAGED", "EMPTY", "UNMEASURED", "RIGHT", "BOTTOM", "LEFT", "TOP", "QUIET")
+_TALLY = ("DAMAGED", "EMPTY", "UNMEASURED", "RIGHT", "BOTTOM", "LEFT", "TOP", "QUIET", "TALLY_SIZE")
+_COPIES = 16
 _DEFINES = (
     *((name, getattr(survey, name)) for name in _TALLY),
+    ("COPIES", _COPIES),
     ("TWO_SAMPLES", TWO_SAMPLES),
     ("FILL_REACH", repair.FILL_REACH),
     ("WIDEST_GAP", repair.WIDEST_GAP),
@@ -29,10 +31,11 @@ def tally(stats: Statistics) -> Array:
     if stats.histogram is not None:
         damaged, channels = cupy.zeros(stats.count.shape, np.int32), 3 * stats.histogram.shape[3]
         _launch("mark_damaged", (stats.height, stats.width * channels), channels, stats.histogram, damaged)
-    counts = cupy.zeros(survey.TALLY_SIZE, np.int32)
+    counts = cupy.zeros((_COPIES, survey.TALLY_SIZE), np.int32)
     images = (stats.mean, stats.covariance, stats.albedo, stats.albedo_variance, stats.normal, stats.normal_variance)
     _launch("tally", stats.count.shape, stats.count, stats.squared_weights, *images, damaged, counts)
-    return counts.get()
+    _launch("merge_tallies", (1, survey.TALLY_SIZE), counts)
+    return counts[0].get()
 
 
 def fill_missing(array: Array, count: Array, fallback: float) -> Array:

@@ -142,7 +142,6 @@ def collaborate(level, tuning, pilot=None, pilot_variance=None):
         for index, candidate in enumerate(near):
             values = np.concatenate([colors[:, index], variance, np.ones_like(variance)], -1)
             values *= vote[:, candidate, None, None] / (variance + tuning.vote_floor)
-            values *= tuning.off_center ** np.array([2, 1, 2, 1, 0, 1, 2, 1, 2])[:, None]
             for position in range(9):
                 top = y + search + dy[candidate] + position // 3
                 left = tuning.seed + search + dx[candidate] + position % 3
