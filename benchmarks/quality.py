@@ -45,8 +45,10 @@ PEERS = {
 }
 # What each measure's geometric mean is compared with.
 MEASURES = {
-    "relmse": ("relMSE", ["guided_model", "reference_bcd_p0", "oidn"]),
-    "display_mse": ("Tone-mapped MSE", ["guided_model", "reference_bcd_p0", "oidn"]),
+    "relmse": ("relMSE", [PEERS["guided_model"], PEERS["reference_bcd_p0"], PEERS["oidn"], "OIDN, no guides"]),
+    "display_mse": ("Tone-mapped MSE", [PEERS["guided_model"], PEERS["reference_bcd_p0"], PEERS["oidn"]]),
+    "flip": ("FLIP", ["OIDN, guides"]),
+    "ssim": ("SSIM", []),
     "energy": ("Energy kept", []),
 }
 # This reference is noisier than a denoised image, so the scene is shown but not averaged.
@@ -66,14 +68,14 @@ def scene_statistics(name: str, spp: int, size: list[int], arguments: argparse.N
         return bcdpy.Statistics(**cached)
 
 
-def trace_scene(path: Path, spp: int, size: list[int], variant: str) -> bcdpy.Statistics:
+def trace_scene(path: Path, spp: int, size: list[int], variant: str, seed: int = 0) -> bcdpy.Statistics:
     import mitsuba as mi
 
     from bcdpy.mitsuba import render
 
     mi.set_variant(variant)
     width, height = size
-    with render(mi.load_file(str(path), resx=width, resy=height), spp) as film:
+    with render(mi.load_file(str(path), resx=width, resy=height), spp, seed=seed) as film:
         return film.statistics().to("cpu")
 
 
@@ -96,6 +98,18 @@ def score(image: np.ndarray, truth: np.ndarray, reference_noise: float) -> Score
         "relmse": float(relative_error(image, truth).mean()) - reference_noise,
         "display_mse": float(np.mean((tone_map(image) - tone_map(truth)) ** 2)),
         "energy": float(image.clip(0, 10).mean() / truth.clip(0, 10).mean()),
+    }
+
+
+def score_as_seen(image: np.ndarray, truth: np.ndarray) -> Scores:
+    """FLIP and SSIM after tone mapping."""
+    import flip_evaluator
+    from skimage.metrics import structural_similarity
+
+    shown, expected = (tone_map(each).astype(np.float32) for each in (image, truth))
+    return {
+        "flip": float(flip_evaluator.evaluate(expected, shown, "LDR", applyMagma=False)[1]),
+        "ssim": float(structural_similarity(expected, shown, data_range=1, channel_axis=2)),
     }
 
 
@@ -133,8 +147,9 @@ def score_scenes(scenes: dict[str, Any], spp: int, arguments: argparse.Namespace
         images = {"noisy": stats.mean} | {method: METHODS[method](stats) for method in arguments.methods}
         if arguments.oidn:
             images["OIDN, guides"] = run_oidn(stats)
+            images["OIDN, no guides"] = run_oidn(replace(stats, **_NO_GUIDES))
         for row, image in images.items():
-            table[row][name] = score(image, truth, scene["reference_noise"])
+            table[row][name] = score(image, truth, scene["reference_noise"]) | score_as_seen(image, truth)
         for peer, row in PEERS.items():
             if recorded := scene["spp"].get(str(spp), {}).get(peer):
                 table[row][name] = recorded
@@ -145,6 +160,7 @@ def score_scenes(scenes: dict[str, Any], spp: int, arguments: argparse.Namespace
 
 def print_table(table: Table, spp: int, measure: str) -> None:
     title, peers = MEASURES[measure]
+    table = {row: results for row, results in table.items() if measure in next(iter(results.values()))}
     scenes = list(table["noisy"])
     averaged = [name for name in scenes if name not in UNAVERAGED]
     means = {
@@ -152,7 +168,7 @@ def print_table(table: Table, spp: int, measure: str) -> None:
         for row, results in table.items()
         if averaged and all(name in results and results[name][measure] > 0 for name in averaged)
     }
-    baselines = [PEERS[peer] for peer in peers if PEERS[peer] in means]
+    baselines = [peer for peer in peers if peer in means]
     header = [f"{title}, {spp} samples", *(name if name in averaged else f"({name})" for name in scenes)]
     lines = [[*header, "Geometric mean", *(f"over {row.removesuffix(' (recorded)')}" for row in baselines)]]
     for row, results in table.items():
@@ -183,7 +199,7 @@ def main() -> None:
     add_corpus_arguments(parser)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="scenes; by default all in the scores file")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--oidn", action="store_true", help="also run OIDN with guides on our samples")
+    parser.add_argument("--oidn", action="store_true", help="also run OIDN on our samples, with guides and without")
     parser.add_argument("--crops", type=Path, metavar="FOLDER", help="write crops side by side")
     arguments = parser.parse_args()
 
