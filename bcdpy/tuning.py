@@ -45,19 +45,19 @@ class Pass(NamedTuple):
 class Stages(NamedTuple):
     """The stages around the filter."""
 
-    firefly_excess: float = 3.8  # how many times its neighbours' deviation a pixel keeps
-    firefly_significance: float = 5.5  # a pixel whose squared distance is more variances than this is a highlight
-    guide_rate: float = 0.84  # how fast a neighbour's weight falls once its distance passes ...
-    guide_slack: float = 1.91  # ... this many variances
-    guide_limit: float = 2.94  # the largest squared change to a guide, in variances
-    skew_share: float = 0.392  # how much of a pixel's surplus deviation is taken off its colour
-    shrink_rate: float = 1.1  # how hard a pixel is drawn to the pilot, by its variance over its group's
-    shrink_doubt: float = 23.0  # how little noisy pixels say about the light that shrinking lost
-    merge_gain: float = 1.11
-    merge_doubt: float = 3.59  # how fast trust in the coarse scale falls as it disagrees
-    merge_noise_limit: float = 0.3  # the largest correction, in deviations
-    lift_color: float = 0.0396  # Dark pixels are kept off zero by this share of their surroundings ...
-    lift_noise: float = 0.936  # ... or of their deviation, whichever is less.
+    firefly_excess: float = 4.47  # how many times its neighbours' deviation a pixel keeps
+    firefly_significance: float = 4.62  # a pixel whose squared distance is more variances than this is a highlight
+    guide_rate: float = 0.768  # how fast a neighbour's weight falls once its distance passes ...
+    guide_slack: float = 1.77  # ... this many variances
+    guide_limit: float = 3.0  # the largest squared change to a guide, in variances
+    skew_share: float = 0.282  # how much of a pixel's surplus deviation is taken off its colour
+    shrink_rate: float = 1.25  # how hard a pixel is drawn to the pilot, by its variance over its group's
+    shrink_doubt: float = 26.7  # how little noisy pixels say about the light that shrinking lost
+    merge_gain: float = 1.08
+    merge_doubt: float = 2.78  # how fast trust in the coarse scale falls as it disagrees
+    merge_noise_limit: float = 0.319  # the largest correction, in deviations
+    lift_color: float = 0.0479  # Dark pixels are kept off zero by this share of their surroundings ...
+    lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
     return_gain: float = 1.5
 
@@ -75,19 +75,19 @@ LARGEST_COLOR = 1e12  # Brighter pixels pass through untouched, so that squares 
 
 _FIRST = Pass(
     step=3, seed=1, search=4, spread=2,
-    color_rate=0.458, color_tolerance=0.0349, normal_rate=0.0759, normal_slack=8.17, loudness_slack=0.401,
-    position_ridge=0.805, albedo_ridge=0.000565, normal_ridge=0.0064, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
+    color_rate=0.58, color_tolerance=0.0377, normal_rate=0.0727, normal_slack=10.8, loudness_slack=0.306,
+    position_ridge=0.705, albedo_ridge=0.000684, normal_ridge=0.00524, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
     albedo_prior=0.0,
-    isotropic_noise=3.23, threshold=0.43, threshold_growth=0.875, threshold_power=0.0, sharpenings=3,
-    vote_rate=1.9, vote_falloff=0.0, vote_floor=0.142, input_vote=0.0,
+    isotropic_noise=3.32, threshold=0.361, threshold_growth=0.863, threshold_power=0.0, sharpenings=3,
+    vote_rate=1.68, vote_falloff=0.0, vote_floor=0.148, input_vote=0.0,
 )  # fmt: skip
 _SECOND = Pass(
     step=3, seed=0, search=6, spread=2,
-    color_rate=4.28, color_tolerance=0.271, normal_rate=0.011, normal_slack=0.0, loudness_slack=2.63,
-    position_ridge=91.7, albedo_ridge=0.165, normal_ridge=2.21, albedo_noise_ridge=21.8, normal_noise_ridge=17.3,
-    albedo_prior=0.864,
-    isotropic_noise=0.0001, threshold=0.125, threshold_growth=2.29, threshold_power=0.0929, sharpenings=2,
-    vote_rate=0.963, vote_falloff=0.153, vote_floor=0.00241, input_vote=0.001,
+    color_rate=4.9, color_tolerance=0.384, normal_rate=0.0106, normal_slack=0.0, loudness_slack=2.84,
+    position_ridge=122.0, albedo_ridge=0.169, normal_ridge=2.05, albedo_noise_ridge=20.6, normal_noise_ridge=15.1,
+    albedo_prior=0.87,
+    isotropic_noise=0.0001, threshold=0.125, threshold_growth=2.51, threshold_power=0.0369, sharpenings=2,
+    vote_rate=1.02, vote_falloff=0.145, vote_floor=0.00256, input_vote=0.001,
 )  # fmt: skip
 
 QUALITIES = {
