@@ -90,11 +90,15 @@ _SECOND = Pass(
     vote_rate=1.02, vote_falloff=0.145, vote_floor=0.00256, input_vote=0.001,
 )  # fmt: skip
 
-QUALITIES = {
-    "default": Tuning(3, _FIRST, _SECOND),
-    "fast": Tuning(
-        2,
-        _FIRST._replace(step=4, seed=2, input_vote=1e-3),
-        _SECOND._replace(step=4, seed=1, search=4),
-    ),
-}
+_FAST_FIRST = _FIRST._replace(
+    step=5, seed=3, sharpenings=2,
+    color_rate=0.343, color_tolerance=0.091, loudness_slack=0.373, isotropic_noise=5.28, threshold=0.277,
+    threshold_growth=0.887, vote_rate=2.12, vote_floor=0.0821, input_vote=0.0112,
+)  # fmt: skip
+_FAST_SECOND = _SECOND._replace(
+    step=5, seed=1, search=4,
+    color_rate=2.66, color_tolerance=0.919, albedo_ridge=0.246, normal_ridge=1.7, threshold=0.0981,
+    threshold_growth=2.85, vote_rate=1.75, vote_falloff=0.00803, vote_floor=0.0114, input_vote=0.00296,
+)  # fmt: skip
+
+QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(2, _FAST_FIRST, _FAST_SECOND)}

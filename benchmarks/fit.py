@@ -79,12 +79,17 @@ def ratios(case: Case, tuning: Tuning) -> np.ndarray:
 
 
 def constants(tuning: Tuning) -> dict[tuple[str, str], float]:
-    """Those that are fitted, by part and name. A zero turns a term off, and stays."""
+    """Those that are fitted, by part and name. A zero turns a term off, and stays.
+
+    Another quality fits only the constants in which it differs from the default.
+    """
+    default = QUALITIES["default"]
     return {
         (part, name): value
         for part in ("first", "second", "stages")
         for name, value in getattr(tuning, part)._asdict().items()
-        if type(value) is float and value and name not in HELD
+        if type(value) is float and value
+        if (name not in HELD if tuning.scales == default.scales else value != getattr(getattr(default, part), name))
     }
 
 
