@@ -34,6 +34,7 @@ def choose_device(device: str) -> str:
     return "cuda" if status.card else "cpu"
 
 
+@cache
 def backend(device: str, stem: str) -> ModuleType:
     """A module of the device's back end. Both back ends have the same stems, with the same functions."""
     return importlib.import_module(f"bcdpy.{'gpu' if device == 'cuda' else 'cpu'}.{stem}")

@@ -51,12 +51,12 @@ class Stages(NamedTuple):
     guide_slack: float = 1.77  # ... this many variances
     guide_limit: float = 3.0  # the largest squared change to a guide, in variances
     skew_share: float = 0.282  # how much of a pixel's surplus deviation is taken off its colour
-    shrink_rate: float = 1.25  # how hard a pixel is drawn to the pilot, by its variance over its group's
+    shrink_rate: float = 1.4  # how hard a pixel is drawn to the pilot, by its variance over its group's
     shrink_doubt: float = 26.7  # how little noisy pixels say about the light that shrinking lost
     merge_gain: float = 1.08
     merge_doubt: float = 2.78  # how fast trust in the coarse scale falls as it disagrees
     merge_noise_limit: float = 0.319  # the largest correction, in deviations
-    lift_color: float = 0.0479  # Dark pixels are kept off zero by this share of their surroundings ...
+    lift_color: float = 0.075  # Dark pixels are kept off zero by this share of their surroundings ...
     lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
     return_gain: float = 1.5
@@ -83,10 +83,10 @@ _FIRST = Pass(
 )  # fmt: skip
 _SECOND = Pass(
     step=3, seed=0, search=6, spread=2,
-    color_rate=4.9, color_tolerance=0.384, normal_rate=0.0106, normal_slack=0.0, loudness_slack=2.84,
+    color_rate=4.9, color_tolerance=0.55, normal_rate=0.0106, normal_slack=0.0, loudness_slack=2.84,
     position_ridge=122.0, albedo_ridge=0.169, normal_ridge=2.05, albedo_noise_ridge=20.6, normal_noise_ridge=15.1,
     albedo_prior=0.87,
-    isotropic_noise=0.0001, threshold=0.125, threshold_growth=2.51, threshold_power=0.0369, sharpenings=2,
+    isotropic_noise=0.0001, threshold=0.114, threshold_growth=2.51, threshold_power=0.0369, sharpenings=2,
     vote_rate=1.02, vote_falloff=0.145, vote_floor=0.00256, input_vote=0.001,
 )  # fmt: skip
 
@@ -96,7 +96,7 @@ _FAST_FIRST = _FIRST._replace(
     threshold_growth=0.887, vote_rate=2.12, vote_floor=0.0821, input_vote=0.0112,
 )  # fmt: skip
 _FAST_SECOND = _SECOND._replace(
-    step=5, seed=1, search=4,
+    step=5, seed=1, search=4, spread=3,
     color_rate=2.66, color_tolerance=0.919, albedo_ridge=0.246, normal_ridge=1.7, threshold=0.0981,
     threshold_growth=2.85, vote_rate=1.75, vote_falloff=0.00803, vote_floor=0.0114, input_vote=0.00296,
 )  # fmt: skip

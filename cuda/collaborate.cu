@@ -16,8 +16,9 @@ static_assert(TOTALS_X <= 2 * SPAN_X && TOTALS_Y <= 2 * SPAN_Y, "resolve looks a
 __device__ void load_area(Area& area, int width, int height, const float* color, const float2* noise,
                           const float4* guides, const float4* pilot) {
     const int left = blockIdx.x * SPAN_X + SEED - SEARCH - 1, top = blockIdx.y * SPAN_Y + SEED - SEARCH - 1;
-    for (int i = threadIdx.x; i < AREA; i += 32 * WARPS) {
-        const Index source = at(clamp(left + i % AREA_X, width), clamp(top + i / AREA_X, height), width);
+    for (int pixel = threadIdx.x; pixel < AREA_X * AREA_Y; pixel += 32 * WARPS) {
+        const int x = pixel % AREA_X, y = pixel / AREA_X, i = y * AREA_PITCH + x;
+        const Index source = at(clamp(left + x, width), clamp(top + y, height), width);
         const float2 rr_gg = noise[3 * source], bb_gb = noise[3 * source + 1];
         const float4 own = with_w(load3(color + 3 * source), rr_gg.x + rr_gg.y + bb_gb.x);
         if (SECOND) area.color[i] = own;
@@ -28,9 +29,10 @@ __device__ void load_area(Area& area, int width, int height, const float* color,
     }
     __syncthreads();
 #pragma unroll 1
-    for (int i = threadIdx.x; i < AREA - 2 * AREA_X - 2; i += 32 * WARPS) {
+    for (int patch = threadIdx.x; patch < (AREA_X - 2) * (AREA_Y - 2); patch += 32 * WARPS) {
+        const int i = patch / (AREA_X - 2) * AREA_PITCH + patch % (AREA_X - 2);
         float variance = 1e-2f;
-        for (int position = 0; position < 9; ++position) variance += area.look[i + offset_of(position, AREA_X)].w;
+        for (int position = 0; position < 9; ++position) variance += area.look[i + offset_of(position, AREA_PITCH)].w;
         area.loudness[i] = __logf(variance);
     }
     __syncthreads();
@@ -81,7 +83,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS_AT_ONCE)
     const int room_x = width - blockIdx.x * SPAN_X, room_y = height - blockIdx.y * SPAN_Y;
     const int2 seed = {width - room_x + left + SEED, height - room_y + top + SEED};
     if (left < room_x && top < room_y)
-        estimate_group(shared.scratch[warp], shared.area, top * AREA_X + left, seed, width, height);
+        estimate_group(shared.scratch[warp], shared.area, top * AREA_PITCH + left, seed, width, height);
     __syncthreads();
 
     for (int i = threadIdx.x; i < TOTALS; i += 32 * WARPS) {

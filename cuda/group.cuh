@@ -16,7 +16,14 @@ constexpr int CORRECTION = 0, VOTES = 3, SMOOTH_VARIANCE = 4, SUMS = SECOND ? 4 
 
 constexpr int WARPS = SEEDS_X * SEEDS_Y;
 constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y - 1) + WINDOW;
-constexpr int AREA = AREA_X * AREA_Y;
+
+// The pitches in this file keep the lanes of each access in different banks. A narrow group gives a warp three strips
+// of candidates and three rows of the window at once, and a wide one two.
+constexpr bool NARROW = SIDE <= 10;
+constexpr int AREA_PITCH = NARROW ? (AREA_X + 4) / 8 * 8 + 3 : AREA_X, AREA = (AREA_Y - 1) * AREA_PITCH + AREA_X;
+constexpr int WINDOW_PITCH = NARROW ? WINDOW : 16, RESIDUAL_PITCH = NARROW ? 25 : 19, MATRIX_PITCH = 28;
+constexpr int RESIDUAL_PLANE = NARROW ? 264 : 292, REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
+static_assert(RESIDUAL_PLANE >= (WINDOW - 1) * RESIDUAL_PITCH + WINDOW);
 
 // All the windows of a block, read from the image once.
 struct Area {
@@ -51,11 +58,6 @@ __host__ __device__ constexpr int dimension(int position, int channel) {
     return position < 8 ? 8 * channel + position : 24 + channel;
 }
 
-// These pitches keep the lanes of each access in different banks.
-constexpr int WEIGHT_PITCH = 16, RESIDUAL_PITCH = 19, MATRIX_PITCH = 28;
-constexpr int REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
-constexpr int RESIDUAL_PLANE = (WINDOW * RESIDUAL_PITCH + 27) / 32 * 32 + 4;
-
 // What one warp works in. Each member of a union is done with before the next is written.
 struct alignas(16) Scratch {
     union {
@@ -67,7 +69,7 @@ struct alignas(16) Scratch {
         float tile[SUMS][TILE * TILE];      // the result
     };
     union {
-        float weight[(SIDE + 4) * WEIGHT_PITCH + 4];  // with a border of two zeros
+        float weight[(SIDE + 4) * WINDOW_PITCH + 4];  // with a border of two zeros
         Lower cholesky[2][9];                         // of the noise at each position, and its inverse
     };
     float noise[9][6], mean[9][3];
@@ -75,7 +77,7 @@ struct alignas(16) Scratch {
 
     __device__ Lower& factor(int position) { return cholesky[0][position]; }
     __device__ Lower& whiten(int position) { return cholesky[1][position]; }
-    __device__ float& weight_of(int y, int x) { return weight[(y + 2) * WEIGHT_PITCH + x + 2]; }
+    __device__ float& weight_of(int y, int x) { return weight[(y + 2) * WINDOW_PITCH + x + 2]; }
     __device__ const float* residual_from(int y, int x) const { return work.residual + y * RESIDUAL_PITCH + x; }
 };
 

@@ -20,7 +20,7 @@ __device__ inline void gather_prior(Scratch& scratch, float scale) {
     // The candidate `y` and `x` on from the lane's first.
     const auto member = [&](int first_y, int first_x, int y, int x) {
         const float* corner = scratch.residual_from(first_y, first_x);
-        const float root = (&scratch.weight_of(first_y, first_x))[y * WEIGHT_PITCH + x];
+        const float root = (&scratch.weight_of(first_y, first_x))[y * WINDOW_PITCH + x];
         const float3 values = load_residual(corner + own + (y * RESIDUAL_PITCH + x)) - mean;
         return with_w(values * root, ((corner + ninth)[y * RESIDUAL_PITCH + x] - ninth_mean) * root);
     };

@@ -3,12 +3,10 @@
 #include "group.cuh"
 
 constexpr int FEATURES = 8, UNKNOWNS = FEATURES + 3;
-// A wide window is counted as 16 across, which costs no more rounds and keeps each lane in one column.
-constexpr int WINDOW_PITCH = WINDOW > 12 ? 16 : WINDOW, LANE_PIXELS = (WINDOW * WINDOW_PITCH + 31) / 32;
+constexpr int LANE_PIXELS = (WINDOW * WINDOW_PITCH + 31) / 32;
 
 // The Gram matrix is kept as the upper triangle of its features' rows, with colour in the last three columns.
 __host__ __device__ constexpr int gram_index(int i, int j) { return i * UNKNOWNS - i * (i + 1) / 2 + j; }
-constexpr int GRAM_SIZE = gram_index(FEATURES - 1, UNKNOWNS - 1) + 1;
 
 // Lanes past the window's edge repeat its last pixel, with no share.
 struct LanePixel {
@@ -20,7 +18,7 @@ struct LanePixel {
         const int column = index % WINDOW_PITCH, row = index / WINDOW_PITCH;
         x = min(column, WINDOW - 1), y = min(row, WINDOW - 1), owned = column < WINDOW && row < WINDOW;
     }
-    __device__ int in_area(int corner) const { return corner + y * AREA_X + x; }
+    __device__ int in_area(int corner) const { return corner + y * AREA_PITCH + x; }
 };
 
 // The features, then the colour, then the noise of albedo and normal.
@@ -40,6 +38,24 @@ __device__ inline float share_of(Scratch& scratch, LanePixel pixel) {
     return pixel.owned ? total * (1.0f / 9) : 0.0f;
 }
 
+// The Gram matrix's rows from FIRST to before END. All at once would not fit the registers.
+template <int FIRST, int END>
+__device__ inline void sum_products(float* gram, const float (&values)[LANE_PIXELS][UNKNOWNS + 2],
+                                    const float (&shares)[LANE_PIXELS]) {
+    constexpr int START = gram_index(FIRST, FIRST);
+    float products[gram_index(END, END) - START] = {};
+#pragma unroll
+    for (int i = 0; i < LANE_PIXELS; ++i) {
+#pragma unroll
+        for (int j = FIRST; j < END; ++j) {
+            const float weighted = shares[i] * values[i][j];
+#pragma unroll
+            for (int k = j; k < UNKNOWNS; ++k) products[gram_index(j, k) - START] += weighted * values[i][k];
+        }
+    }
+    warp_totals(products, gram + START);
+}
+
 __device__ inline float relative_noise_of(const Scratch& scratch, float3 color) {
     const int lane = own_lane();
     const float variance = warp_sum(lane < 27 ? scratch.noise[lane / 3][lane % 3] : 0.0f) * (1.0f / 27);
@@ -57,33 +73,23 @@ __device__ inline float regress_on_guides(float3 (&fit)[LANE_PIXELS], Scratch& s
                                          float members) {
     // The matrix is not in use yet, and lends its room.
     float *means = scratch.work.matrix, *gram = means + 16, *exchange = gram + 64, *slopes = exchange + 32;
-    float* shares = slopes + 32 + own_lane();
-    float values[UNKNOWNS + 2], mean[UNKNOWNS + 2] = {};
-#pragma unroll 2
-    for (int i = 0; i < LANE_PIXELS; ++i) {
-        const float share = shares[32 * i] = share_of(scratch, LanePixel(i));
-        read_features(values, area, corner, LanePixel(i));
+    // Shared memory is what limits the filter, so each pixel is read once and stays in registers.
+    float values[LANE_PIXELS][UNKNOWNS + 2], shares[LANE_PIXELS], mean[UNKNOWNS + 2] = {};
 #pragma unroll
-        for (int k = 0; k < UNKNOWNS + 2; ++k) mean[k] += share * values[k];
+    for (int i = 0; i < LANE_PIXELS; ++i) {
+        shares[i] = share_of(scratch, LanePixel(i));
+        read_features(values[i], area, corner, LanePixel(i));
+#pragma unroll
+        for (int k = 0; k < UNKNOWNS + 2; ++k) mean[k] += shares[i] * values[i][k];
     }
     warp_totals(mean, means);
 #pragma unroll
-    for (int k = 0; k < UNKNOWNS + 2; ++k) mean[k] = means[k];
+    for (int i = 0; i < LANE_PIXELS * UNKNOWNS; ++i) values[i / UNKNOWNS][i % UNKNOWNS] -= means[i % UNKNOWNS];
 
-    float products[GRAM_SIZE] = {};
-#pragma unroll 1
-    for (int i = 0; i < LANE_PIXELS; ++i) {
-        read_features(values, area, corner, LanePixel(i));
+    sum_products<0, 3>(gram, values, shares);
+    sum_products<3, FEATURES>(gram, values, shares);
 #pragma unroll
-        for (int k = 0; k < UNKNOWNS; ++k) values[k] -= mean[k];
-#pragma unroll
-        for (int j = 0; j < FEATURES; ++j) {
-            const float weighted = shares[32 * i] * values[j];
-#pragma unroll
-            for (int k = j; k < UNKNOWNS; ++k) products[gram_index(j, k)] += weighted * values[k];
-        }
-    }
-    warp_totals(products, gram);
+    for (int k = 0; k < UNKNOWNS + 2; ++k) mean[k] = means[k];
 
     const int own = min(own_lane(), UNKNOWNS - 1);
     const float relative_noise = relative_noise_of(scratch, load3(mean + 8));
@@ -108,10 +114,9 @@ __device__ inline float regress_on_guides(float3 (&fit)[LANE_PIXELS], Scratch& s
 
 #pragma unroll
     for (int i = 0; i < LANE_PIXELS; ++i) {
-        read_features(values, area, corner, LanePixel(i));
         fit[i] = load3(mean + 8);
 #pragma unroll
-        for (int k = 0; k < FEATURES; ++k) fit[i] += load3(slopes + 3 * k) * (values[k] - mean[k]);
+        for (int k = 0; k < FEATURES; ++k) fit[i] += load3(slopes + 3 * k) * values[i][k];
     }
     return relative_noise;
 }

@@ -3,7 +3,7 @@
 #include "group.cuh"
 
 // A lane owns a strip of ROWS candidates, one above the other, so that most pixels it loads serve three of them.
-constexpr int STRIP_LANES = SIDE > 10 ? 16 : 10, STRIPS = 32 / STRIP_LANES, ROWS = (SIDE + STRIPS - 1) / STRIPS;
+constexpr int STRIP_LANES = NARROW ? 10 : 16, STRIPS = 32 / STRIP_LANES, ROWS = (SIDE + STRIPS - 1) / STRIPS;
 
 struct Strip {
     int x, top;
@@ -25,7 +25,7 @@ __device__ inline float color_distance(float4 a, float4 seed) {
 
 // `corner` is the window's top left pixel in the area.
 __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, int corner, Strip strip) {
-    const int seed = corner + SEARCH * (AREA_X + 1), own = corner + strip.top * AREA_X + strip.x;
+    const int seed = corner + SEARCH * (AREA_PITCH + 1), own = corner + strip.top * AREA_PITCH + strip.x;
     float color[ROWS] = {}, normal[ROWS] = {};
 #pragma unroll 1
     for (int dx = 0; dx < 3; ++dx) {
@@ -34,7 +34,7 @@ __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, i
 #pragma unroll
             for (int dy = 0; dy < 3; ++dy) {
                 if (row - dy < 0 || row - dy >= ROWS) continue;
-                const int a = own + dx + row * AREA_X, b = seed + dx + dy * AREA_X;
+                const int a = own + dx + row * AREA_PITCH, b = seed + dx + dy * AREA_PITCH;
                 color[row - dy] += color_distance(area.look[a], area.look[b]);
                 normal[row - dy] += guide_distance(area.normal[a], area.normal[b], GUIDE_FLOOR);
             }
@@ -43,7 +43,7 @@ __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, i
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
         // A much noisier patch, such as a light's edge, passes every other test and would flood the group.
-        energy[row] = fmaxf(area.loudness[own + row * AREA_X] - area.loudness[seed] - LOUDNESS_SLACK, 0.0f) +
+        energy[row] = fmaxf(area.loudness[own + row * AREA_PITCH] - area.loudness[seed] - LOUDNESS_SLACK, 0.0f) +
                       COLOR_RATE / 9 * color[row] + NORMAL_RATE * fmaxf(normal[row] * (1.0f / 9) - NORMAL_SLACK, 0.0f);
     }
 }
@@ -99,10 +99,10 @@ __device__ inline void average_patches(float* means, const float (&weight)[ROWS]
 
 __device__ inline void average_noise(Scratch& scratch, const float (&weight)[ROWS], const Area& area, int corner,
                                      Strip strip) {
-    const int own = corner + strip.top * AREA_X + strip.x;
+    const int own = corner + strip.top * AREA_PITCH + strip.x;
     average_patches<6>(scratch.noise[0], weight, [&](int row, int dx, float* values) {
-        const float4 variance = area.variance[own + row * AREA_X + dx];
-        const float2 covariance = area.covariance[own + row * AREA_X + dx];
+        const float4 variance = area.variance[own + row * AREA_PITCH + dx];
+        const float2 covariance = area.covariance[own + row * AREA_PITCH + dx];
         store3(values, xyz(variance)), store3(values + 3, {variance.w, covariance.x, covariance.y});
     });
 }

@@ -36,12 +36,6 @@ def test_matches_the_oracle(device, quality, make):
     assert_matches_oracle(bcdpy.denoise(make(), quality=quality, device=device), make(), quality)
 
 
-@pytest.mark.parametrize("quality", ["default", "fast"])
-def test_the_smallest_cards_block_matches_the_oracle(cuda, quality, monkeypatch):
-    monkeypatch.setattr("bcdpy.gpu.collaborate.shared_memory_limit", lambda: 64 * 1024)
-    assert_matches_oracle(bcdpy.denoise(cornell(61, 50), quality=quality, device=cuda), cornell(61, 50), quality)
-
-
 def test_the_devices_agree_on_a_whole_render(real_cuda):
     stats = cornell(448, 252, 0, 0)
     on_gpu, on_cpu = (bcdpy.denoise(stats, device=device) for device in (real_cuda, "cpu"))

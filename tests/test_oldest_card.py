@@ -12,9 +12,11 @@ from tests.renders import accumulated, cornell, pattern, relative_l2, samples_of
 
 @pytest.fixture
 def turing(real_cuda, monkeypatch, tmp_path):
-    """The driver translates PTX for sm_75 to the card. Ends by checking that kernels did come this way."""
+    """The driver translates PTX for sm_75 to the card. Ends by checking what the kernels asked for."""
     import cupy
     from cupy_backends.cuda.libs import nvrtc
+
+    launched = []
 
     @cache
     def module(file, defines):
@@ -28,12 +30,12 @@ def turing(real_cuda, monkeypatch, tmp_path):
     def kernel(file, name, defines, card):
         function = module(file, defines).get_function(name)
         assert function.ptx_version == 75
+        launched.append(function)
         return function
 
     monkeypatch.setattr("bcdpy.gpu.runtime._kernel", kernel)
-    monkeypatch.setattr("bcdpy.gpu.runtime._shared_memory_limit", lambda card: 64 * 1024)
     yield real_cuda
-    assert kernel.cache_info().misses
+    assert launched and max(each.shared_size_bytes + each.max_dynamic_shared_size_bytes for each in launched) <= 2**16
 
 
 @pytest.mark.parametrize("options", [{}, {"quality": "fast"}, {"method": "classic"}], ids=str)

@@ -43,7 +43,8 @@ def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: C
         (-(-dimension // 32) * 32,),
         *(width, height, level.colour, level.noise, groups.rows, search, listed, length, least_pivot(options), *sums),
         defines=defines,
-        shared=4 * (2 * dimension * (dimension + 1) + (2 * search + 1) ** 2),
+        # The compiler reads the members four at a time, so their list has three to spare.
+        shared=4 * (2 * dimension * (dimension + 1) + (2 * search + 1) ** 2 + 3),
     )
     report(1.0)
     return sums

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.gpu.runtime import cupy, empty, launch, launch_per_pixel, macros, shared_memory_limit
+from bcdpy.gpu.runtime import cupy, empty, launch, launch_per_pixel, macros
 from bcdpy.gpu.source import Defines
 from bcdpy.level import Level
 from bcdpy.method import Report
@@ -20,14 +20,15 @@ class _Block(NamedTuple):
     blocks_at_once: int  # on one multiprocessor, which limits the registers
 
 
-# The first that the card has room for: Hopper and the A100 hold two of the large one at once, Turing one of the small.
-_BLOCKS = (_Block(4, 2, 112 * 1024, 2), _Block(2, 2, 64 * 1024, 4))
+def _block(tuning: Pass) -> _Block:
+    """Each fits the 64 KB of an sm_75 card. Hopper holds four narrow ones at once, or three wide ones."""
+    return _Block(2, 2, 56 * 1024, 4) if tuning.search <= 4 else _Block(2, 2, 64 * 1024, 3)
 
 
 def collaborate(level: Level, pilot: Array | None, tuning: Pass, report: Report) -> Array:
     """The first pass returns the pilot: colour and smoothed summed variance, (H, W, 4). The second returns colour."""
     shape, channels = level.color.shape, 4 if pilot is None else 3
-    block = next(block for block in _BLOCKS if block.shared_bytes <= shared_memory_limit())
+    block = _block(tuning)
     defines = _defines(tuning, block, pilot is not None)
     span = (tuning.step * block.seeds_x, tuning.step * block.seeds_y)
     blocks = (-(-shape[1] // span[0]), -(-shape[0] // span[1]))
@@ -48,9 +49,8 @@ def _defines(tuning: Pass, block: _Block, second: bool) -> Defines:
 
 VARIANTS = {
     "collaborate.cu": [
-        _defines(tuning.second if second else tuning.first, block, second)
+        _defines(each, _block(each), each is not tuning.first)
         for tuning in QUALITIES.values()
-        for block in _BLOCKS
-        for second in (False, True)
+        for each in (tuning.first, tuning.second)
     ]
 }

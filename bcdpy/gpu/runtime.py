@@ -71,16 +71,6 @@ def launch_probe() -> None:
         raise RuntimeError("a test kernel returned wrong values")
 
 
-def shared_memory_limit() -> int:
-    """The most shared memory that one block may have on the current card."""
-    return _shared_memory_limit(cupy.cuda.runtime.getDevice())
-
-
-@cache
-def _shared_memory_limit(card: int) -> int:
-    return int(cupy.cuda.Device(card).attributes["MaxSharedMemoryPerBlockOptin"])
-
-
 def free_memory() -> int:
     return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
