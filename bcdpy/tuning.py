@@ -45,7 +45,7 @@ class Pass(NamedTuple):
 class Stages(NamedTuple):
     """The stages around the filter."""
 
-    firefly_excess: float = 4.47  # how many times its neighbours' deviation a pixel keeps
+    firefly_excess: float = 4.15  # how many times its neighbours' deviation a pixel keeps
     firefly_significance: float = 4.62  # a pixel whose squared distance is more variances than this is a highlight
     guide_rate: float = 0.768  # how fast a neighbour's weight falls once its distance passes ...
     guide_slack: float = 1.77  # ... this many variances
@@ -56,7 +56,7 @@ class Stages(NamedTuple):
     merge_gain: float = 1.08
     merge_doubt: float = 2.78  # how fast trust in the coarse scale falls as it disagrees
     merge_noise_limit: float = 0.319  # the largest correction, in deviations
-    lift_color: float = 0.075  # Dark pixels are kept off zero by this share of their surroundings ...
+    lift_color: float = 0.085  # Dark pixels are kept off zero by this share of their surroundings ...
     lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
     return_gain: float = 1.5
@@ -83,10 +83,10 @@ _FIRST = Pass(
 )  # fmt: skip
 _SECOND = Pass(
     step=3, seed=0, search=6, spread=2,
-    color_rate=4.9, color_tolerance=0.55, normal_rate=0.0106, normal_slack=0.0, loudness_slack=2.84,
+    color_rate=4.9, color_tolerance=0.55, normal_rate=0.016, normal_slack=0.0, loudness_slack=2.84,
     position_ridge=122.0, albedo_ridge=0.169, normal_ridge=2.05, albedo_noise_ridge=20.6, normal_noise_ridge=15.1,
     albedo_prior=0.87,
-    isotropic_noise=0.0001, threshold=0.114, threshold_growth=2.51, threshold_power=0.0369, sharpenings=2,
+    isotropic_noise=0.0001, threshold=0.109, threshold_growth=2.6, threshold_power=0.0369, sharpenings=2,
     vote_rate=1.02, vote_falloff=0.145, vote_floor=0.00256, input_vote=0.001,
 )  # fmt: skip
 
@@ -101,4 +101,4 @@ _FAST_SECOND = _SECOND._replace(
     threshold_growth=2.85, vote_rate=1.75, vote_falloff=0.00803, vote_floor=0.0114, input_vote=0.00296,
 )  # fmt: skip
 
-QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(2, _FAST_FIRST, _FAST_SECOND)}
+QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND)}

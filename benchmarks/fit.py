@@ -89,7 +89,11 @@ def constants(tuning: Tuning) -> dict[tuple[str, str], float]:
         for part in ("first", "second", "stages")
         for name, value in getattr(tuning, part)._asdict().items()
         if type(value) is float and value
-        if (name not in HELD if tuning.scales == default.scales else value != getattr(getattr(default, part), name))
+        if (
+            name not in HELD
+            if tuning.first.step == default.first.step
+            else value != getattr(getattr(default, part), name)
+        )
     }
 
 
