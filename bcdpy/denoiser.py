@@ -11,9 +11,9 @@ from bcdpy.classic import Classic, ClassicOptions
 from bcdpy.devices import backend, choose_device
 from bcdpy.errors import ArgumentError, BcdWarning, Cancelled, OutOfMemoryError
 from bcdpy.guided import Guided
-from bcdpy.method import Method, Report, portion
+from bcdpy.method import Method, Report, asks_to_stop, portion
 from bcdpy.regions import Region
-from bcdpy.repair import REPAIR_MARGIN, repair
+from bcdpy.repair import FILL_REACH, REPAIR_MARGIN, repair
 from bcdpy.statistics import Statistics
 from bcdpy.survey import Survey, survey
 from bcdpy.tiles import TooSmall, plan_tiles
@@ -45,8 +45,8 @@ def denoise(
         stats: what is known of the samples. Pixels with NaN or Inf are filled from around them, with a `BcdWarning`.
         method: "guided", or "classic", the 2017 paper's, which needs histograms.
         quality: "default", or "fast" for previews with the guided method.
-        strength: from 0 to 4. 1 has the least error. Less mixes the input back in, until 0 returns it; more treats
-            the noise as that many times its variance, which is smoother.
+        strength: from 0 to 4. 1 has the least error on average. Less mixes the input back in, until 0 returns it;
+            more treats the noise as that many times its variance, which is smoother.
         device: "cpu", "cuda", or "auto" for CUDA where it works.
         options: the classic method's parameters.
         progress: called on this thread with the share that is done, from 0 to 1. Returning False raises `Cancelled`.
@@ -76,7 +76,8 @@ def denoise(
         job.report(1)
     if damaged:
         pixels = "1 pixel holds" if damaged == 1 else f"{damaged:,} pixels hold"
-        warnings.warn(f"{pixels} NaN or Inf, which is replaced from the pixels around", BcdWarning, stacklevel=2)
+        mended = f"replaced from good pixels up to {FILL_REACH} away, or else by black"
+        warnings.warn(f"{pixels} NaN or Inf, which is {mended}", BcdWarning, stacklevel=2)
     return image
 
 
@@ -103,7 +104,7 @@ def _reporter(progress: Callable[[float], object] | None) -> Report:
     def report(done: float) -> None:
         nonlocal reached
         reached = min(max(reached, done), 1.0)
-        if progress is not None and progress(reached) is False:
+        if progress is not None and asks_to_stop(progress(reached)):
             raise Cancelled("denoising was cancelled")
 
     return report

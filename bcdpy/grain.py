@@ -2,7 +2,8 @@
 
 A pixel's difference from its 3x3 median is either noise or detail. Noise is as strong from one pixel to the next as
 over two, and detail is not, so the ratio of those two energies decides how much of the difference counts. A pixel
-that agrees with both its neighbours in some direction lies on a line, and counts less again.
+that agrees with both its neighbours in some direction lies on a line, and counts less again. And noise is
+everywhere in an area, so nothing counts where few pixels differ visibly from their median, as around a clean edge.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from bcdpy.statistics import Statistics
 
 OWN_SHARE = 0.7  # of a pixel's estimate; the rest is its neighbours'
 LINE_TOLERANCE = 2.0  # A difference counts for at most this many times the two squared steps along a line.
+VISIBLE = 1e-3  # A pixel is half grainy when its squared difference is this share of its squared median.
 DARK = 0.0125  # in exposed units, added before taking the logarithm of brightness
 LARGEST_STEP = 1e15  # Its square has to be a float32.
 _NEIGHBOURS, _ENERGY_BOX = 5, 11
@@ -25,10 +27,11 @@ _BLOCK, _BLOCKS = 16, 16  # `judge_grain` reads 16x16 blocks of 16x16 pixels
 class Grain(NamedTuple):
     whiteness: float  # From this ratio of the energies on, the whole difference is noise.
     gain: float
+    least_grainy: float  # Noise counts from this share of grainy pixels on, and fully from 0.15 more.
 
 
-SHARP = Grain(0.62, 1.0)
-BLURRED = Grain(0.15, 4.0)  # A wide pixel filter hides most of the noise from the median.
+SHARP = Grain(0.62, 1.0, 0.25)
+BLURRED = Grain(0.15, 4.0, -1.0)  # A wide pixel filter hides most of the noise from the median.
 
 
 def judge_grain(stats: Statistics, area: Region) -> Grain:

@@ -44,7 +44,7 @@ class Guided:
             del distances
 
         result, pilot = self._filter(tile.device, level, self._scales(frame), report)
-        result, light = ends.lift_and_weigh(result, level.color, pilot, aside, tuning)
+        result, light = ends.lift_and_weigh(result, level, pilot, aside, tuning)
         return ends.return_energy(tile, result, blur.local_ratio(light, RETURN_RADIUS), frame.exposure, tuning)
 
     def _filter(self, device: str, level: Level, scales: int, report: Report) -> tuple[Array, Array]:

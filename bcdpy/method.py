@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from bcdpy.arrays import Array
 from bcdpy.statistics import Statistics
 
@@ -37,6 +39,11 @@ class Method(Protocol):
 
         The tile is clean: every value is finite, every count is positive, and there is a covariance.
         """
+
+
+def asks_to_stop(answer: object) -> bool:
+    """Of what a user's progress callback returned. None, and the counts that progress bars return, go on."""
+    return isinstance(answer, bool | np.bool_) and not answer
 
 
 def portion(report: Report, start: float, end: float) -> Report:

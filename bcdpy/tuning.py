@@ -60,6 +60,7 @@ class Stages(NamedTuple):
     lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
     return_gain: float = 1.5
+    return_noise: float = 1e-5  # A pixel with less variance than this, for its squared colour, is given little.
 
 
 class Tuning(NamedTuple):
@@ -92,13 +93,13 @@ _SECOND = Pass(
 
 _FAST_FIRST = _FIRST._replace(
     step=5, seed=3, sharpenings=2,
-    color_rate=0.343, color_tolerance=0.091, loudness_slack=0.373, isotropic_noise=5.28, threshold=0.277,
-    threshold_growth=0.887, vote_rate=2.12, vote_floor=0.0821, input_vote=0.0112,
+    color_rate=0.409, color_tolerance=0.112, loudness_slack=0.289, isotropic_noise=5.08, threshold=0.24,
+    threshold_growth=0.893, vote_rate=2.02, vote_floor=0.0378, input_vote=0.0104,
 )  # fmt: skip
 _FAST_SECOND = _SECOND._replace(
     step=5, seed=1, search=4, spread=3,
-    color_rate=2.66, color_tolerance=0.919, albedo_ridge=0.246, normal_ridge=1.7, threshold=0.0981,
-    threshold_growth=2.85, vote_rate=1.75, vote_falloff=0.00803, vote_floor=0.0114, input_vote=0.00296,
+    color_rate=2.91, color_tolerance=1.39, albedo_ridge=0.239, normal_ridge=1.72, threshold=0.0987,
+    threshold_growth=3.06, vote_rate=1.82, vote_falloff=0.0088, vote_floor=0.00463, input_vote=0.00526,
 )  # fmt: skip
 
 QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND)}

@@ -2,11 +2,13 @@
 #include "pixel.cuh"
 
 extern "C" __global__ void measure_grain(int width, int height, const float* mean, float exposure, float* products,
-                                         float2* energies) {
+                                         float3* energies) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
-    const float3 difference = load3(mean + 3 * pixel.index) - median3x3(mean, pixel.x, pixel.y, width, height);
-    const float3 step = clip3(difference, -LARGEST_STEP, LARGEST_STEP);
+    const float3 median = median3x3(mean, pixel.x, pixel.y, width, height);
+    const float3 step = clip3(load3(mean + 3 * pixel.index) - median, -LARGEST_STEP, LARGEST_STEP);
+    const float3 size = clip3(median, -LARGEST_STEP, LARGEST_STEP);
+    const float visible = VISIBLE * dot(size, size), grainy = visible > 0 ? 1 / (1 + visible / dot(step, step)) : 1.0f;
     const auto color = [&](int dx, int dy) {
         return load3(mean + 3 * at(mirror(pixel.x + dx, width), mirror(pixel.y + dy, height), width));
     };
@@ -24,17 +26,18 @@ extern "C" __global__ void measure_grain(int width, int height, const float* mea
     };
     const float center = 4 * z(0, 0), sides = z(-1, 0) + z(1, 0) + z(0, -1) + z(0, 1);
     const float corners = z(-1, -1) + z(1, -1) + z(-1, 1) + z(1, 1), far = z(-2, 0) + z(2, 0) + z(0, -2) + z(0, 2);
-    energies[pixel.index] = {square(center - 2 * sides + corners) / 36, square(center - far) / 20};
+    energies[pixel.index] = {square(center - 2 * sides + corners) / 36, square(center - far) / 20, grainy};
 }
 
 extern "C" __global__ void weigh_grain(int width, int height, const float* count, const float* squared_weights,
-                                       const float* covariance, const float* around, const float2* energies,
-                                       float whiteness, float gain, float* products) {
+                                       const float* covariance, const float* around, const float3* energies,
+                                       float whiteness, float gain, float least_grainy, float* products) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const float of_mean = squared_weights[pixel.index] / count[pixel.index] / count[pixel.index];
-    const float2 energy = energies[pixel.index];
-    const float share = square(fminf(energy.x / (energy.y * whiteness + 1e-12f), 1.0f));
+    const float3 energy = energies[pixel.index];
+    const float share = square(fminf(energy.x / (energy.y * whiteness + 1e-12f), 1.0f)) *
+                        clip((energy.z - least_grainy) / 0.15f, 0.0f, 1.0f);
     for (Index i = 6 * pixel.index; i < 6 * pixel.index + 6; ++i) {
         const float noise = OWN_SHARE * products[i] + (1 - OWN_SHARE) * around[i];
         const bool measured = covariance && of_mean <= TWO_SAMPLES;

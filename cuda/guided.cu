@@ -35,7 +35,8 @@ __device__ float lift(float value, float around, float by_noise, float input) {
 }
 
 extern "C" __global__ void lift_and_weigh(int width, int height, const float* result, const float* color,
-                                          const float4* pilot, const float4* aside, float* lifted, float2* light) {
+                                          const float* noise, const float4* pilot, const float4* aside, float4* lifted,
+                                          float2* light) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     float3 around = splat(0);
@@ -49,9 +50,11 @@ extern "C" __global__ void lift_and_weigh(int width, int height, const float* re
     const float3 value = xyz(aside[i]) + float3{lift(own.x, around.x, by_noise, input.x),
                                                 lift(own.y, around.y, by_noise, input.y),
                                                 lift(own.z, around.z, by_noise, input.z)};
-    store3(lifted + 3 * i, value);
+    const float variance = sum(load3(noise + 6 * i)) + 1e-12f;
+    const float claim = variance / (variance + RETURN_NOISE * square(sum(absolute(input))));
+    lifted[i] = with_w(value, claim);
     const float kept = sum(absolute(value));
-    light[i] = {fminf(aside[i].w, RETURN_LIMIT * (kept + 0.03f)), kept + 3e-4f};
+    light[i] = {fminf(aside[i].w, RETURN_LIMIT * (kept + 0.03f)), claim * kept + 3e-4f};
 }
 
 // At the size of the statistics.
@@ -60,9 +63,9 @@ extern "C" __global__ void return_energy(int width, int height, int level_width,
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const Index source = at(pixel.x, pixel.y, level_width);
-    const float gain = (1 + clip(lost[source], 0.0f, RETURN_GAIN)) / exposure;
+    const float gain = (1 + result[4 * source + 3] * clip(lost[source], 0.0f, RETURN_GAIN)) / exposure;
     for (int c = 0; c < 3; ++c) {
         const float input = mean[3 * pixel.index + c];
-        image[3 * pixel.index + c] = fabsf(input) * exposure < LARGEST_COLOR ? result[3 * source + c] * gain : input;
+        image[3 * pixel.index + c] = fabsf(input) * exposure < LARGEST_COLOR ? result[4 * source + c] * gain : input;
     }
 }

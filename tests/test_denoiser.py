@@ -70,10 +70,11 @@ def test_progress_rises_from_0_to_1(device, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_cancelling_stops_at_once(device, method):
+@pytest.mark.parametrize("limit", [0.1, np.float64(0.1)], ids=["bool", "numpy bool"])
+def test_cancelling_stops_at_once(device, method, limit):
     seen = []
     with pytest.raises(bcdpy.Cancelled):
-        bcdpy.denoise(cornell(), method, device=device, progress=lambda done: seen.append(done) or done < 0.1)
+        bcdpy.denoise(cornell(), method, device=device, progress=lambda done: seen.append(done) or done < limit)
     assert seen[-2] < 0.1 <= seen[-1] < 1
 
 

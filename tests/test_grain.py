@@ -49,6 +49,8 @@ def test_the_estimate_follows_its_formula(device):
     cross = np.zeros((5, 5))
     cross[::2, ::2] = [[0, -1, 0], [-1, 4, -1], [0, -1, 0]]
     share = np.minimum(energy(np.outer([1, -2, 1], [1, -2, 1])) / energy(cross) / grain.SHARP.whiteness, 1) ** 2
+    grainy = (step**2).sum(2) / (step**2 + grain.VISIBLE * (color - step) ** 2).sum(2)
+    share *= np.clip((box(grainy[..., None], 11) - grain.SHARP.least_grainy) / 0.15, 0, 1)
     expected = (0.7 * products + 0.3 * box(products, 5)) * share * stats.count[..., None]
     assert relative_l2(move(grain.estimate_noise(stats.to(device), exposure, grain.SHARP), "cpu"), expected) < 1e-4
 
@@ -73,6 +75,13 @@ def test_a_clean_picture_is_unharmed(device):
 def test_a_clean_line_one_pixel_wide_is_unharmed(device, line):
     image = 0.1 + line[..., None].repeat(3, 2)
     assert relative_l2(bcdpy.denoise(plain(image), device=device), image) < 0.01
+
+
+def test_a_converged_neon_ring_is_unharmed(device):
+    y, x = np.mgrid[-24:24:384j, -24:24:384j]
+    cover = (abs(np.hypot(x, y) - 15) < 0.6).reshape(48, 8, 48, 8).mean((1, 3))
+    image = (0.1 + 50 * cover[..., None]) * np.random.default_rng(0).normal(1, 0.005, (48, 48, 3))
+    assert abs(bcdpy.denoise(plain(image), device=device) / image - 1).max() < 0.05
 
 
 @pytest.mark.parametrize(

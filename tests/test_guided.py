@@ -71,6 +71,17 @@ def test_a_firefly_is_removed(device):
     assert image[10, 10] == pytest.approx(pattern()[10, 10], rel=0.3)
 
 
+def test_the_light_of_fireflies_stays_off_a_noiseless_background(device):
+    samples, inside = np.full((48, 48, 16, 3), 0.05, np.float32), np.s_[14:34, 14:34]
+    samples[inside] = renders.samples_of(np.full((20, 20, 3), 0.3), 16)
+    samples[16:33:8, 16:33:8, 0] = 60
+    stats = renders.accumulated(samples)
+    image = bcdpy.denoise(stats, device=device)
+    assert image[inside].mean() == pytest.approx(stats.mean[inside].mean(), rel=0.05)
+    image[12:36, 12:36] = 0.05
+    assert abs(image / 0.05 - 1).max() < 0.02
+
+
 def test_histograms_are_ignored(device):
     stats = cornell(24, 24)
     poisoned = replace(stats, histogram=np.full_like(stats.histogram, np.nan))

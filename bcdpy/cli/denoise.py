@@ -69,6 +69,9 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     if not inputs and (arguments.output or not arguments.save_preset):
         raise UsageError("give a file to denoise")
     jobs = [_job(arguments, settings, preset, path, frame) for path in inputs for frame in _frames(arguments, path)]
+    if arguments.skip_existing:  # On a second run, a pattern such as shot.*.exr also matches the first one's results.
+        results = {job.output for job in jobs if job.output != job.input}
+        jobs = [job for job in jobs if job.input not in results]
     _check_files(arguments, jobs)
 
     pending = [job for job in jobs if not (arguments.skip_existing and all(map(_exists, job.outputs)))]
@@ -83,6 +86,8 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
     if arguments.save_preset and status == DONE:
         _save_preset(arguments, preset, settings, jobs)
         console.say(f"{arguments.save_preset}: saved the classic method's settings")
+        if jobs and settings.method == "guided":
+            console.note("a preset holds no method or quality: to repeat this run, give them again, as --method guided")
     return status
 
 

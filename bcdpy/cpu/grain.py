@@ -7,13 +7,13 @@ import numpy as np
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import median3x3, mirror
 from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only
-from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, Grain
+from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, VISIBLE, Grain
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 
 
 def measure_grain(mean: Array, exposure: float) -> tuple[Array, Array]:
-    """The products of the differences from the median, and the energies over one pixel and over two."""
-    products, energies = empty(mean.shape, 6), empty(mean.shape, 2)
+    """The products of the differences from the median; and the energies over one pixel and two, and graininess."""
+    products, energies = empty(mean.shape, 6), empty(mean.shape, 3)
     over_rows(_measure_grain, len(mean), products, energies, read_only(mean), exposure)
     return products, energies
 
@@ -50,9 +50,13 @@ def _measure_grain(top: int, bottom: int, products: Array, energies: Array, mean
             z[row, column] = math.log(min(brightness * exposure + DARK, 1e30))
     for y in range(top, bottom):
         for x in range(width):
+            size = 0.0
             for c in range(3):
-                step[c] = min(max(np.float64(mean[y, x, c]) - median3x3(mean, y, x, c), -LARGEST_STEP), LARGEST_STEP)
+                median = np.float64(median3x3(mean, y, x, c))
+                step[c] = min(max(mean[y, x, c] - median, -LARGEST_STEP), LARGEST_STEP)
+                size += min(abs(median), LARGEST_STEP) ** 2
             squares = step[0] ** 2 + step[1] ** 2 + step[2] ** 2
+            energies[y, x, 2] = squares / (squares + VISIBLE * size) if size else 1.0  # Black may be sparse samples.
             along = LINE_TOLERANCE * _smoothest_line(mean, y, x)
             share = along / squares if along < squares else 1.0
             for c in range(3):
@@ -74,6 +78,7 @@ def _weigh_grain(
         for x in range(count.shape[1]):
             of_mean = squared_weights[y, x] / np.float64(count[y, x]) ** 2
             share = min(energies[y, x, 0] / (energies[y, x, 1] * grain.whiteness + 1e-12), 1) ** 2
+            share *= min(max((energies[y, x, 2] - grain.least_grainy) / 0.15, 0), 1)
             for c in range(6):
                 if len(covariance) and of_mean <= TWO_SAMPLES:
                     products[y, x, c] = covariance[y, x, c]

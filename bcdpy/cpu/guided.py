@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.cpu.pixels import mirror
+from bcdpy.cpu.pixels import mirror, sum3
 from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only, unsigned
 from bcdpy.level import Level
 from bcdpy.statistics import Statistics
@@ -21,10 +21,13 @@ def expose(stats: Statistics, exposure: float, height: int, width: int) -> Level
     return level
 
 
-def lift_and_weigh(result: Array, color: Array, pilot: Array, aside: Array, tuning: Stages) -> tuple[Array, Array]:
-    """The result kept off zero and with its lamps back; and for each pixel, the light that was lost and that stayed."""
-    lifted, light = np.empty_like(result), empty(result.shape, 2)
-    over_rows(_lift_and_weigh, len(result), lifted, light, result, color, pilot, aside, tuning)
+def lift_and_weigh(result: Array, level: Level, pilot: Array, aside: Array, tuning: Stages) -> tuple[Array, Array]:
+    """The result kept off zero and with its lamps back, then each pixel's claim on the fireflies' light, from 0 to 1.
+
+    Also returns the light that each pixel lost, and the light that stayed times its claim.
+    """
+    lifted, light = empty(result.shape, 4), empty(result.shape, 2)
+    over_rows(_lift_and_weigh, len(result), lifted, light, result, level.color, level.noise, pilot, aside, tuning)
     return lifted, light
 
 
@@ -67,8 +70,8 @@ def _expose_guide(
 
 @kernel
 def _lift_and_weigh(
-    top: int, bottom: int, lifted: Array, light: Array, result: Array, color: Array, pilot: Array, aside: Array,
-    tuning: Stages,
+    top: int, bottom: int, lifted: Array, light: Array, result: Array, color: Array, noise: Array, pilot: Array,
+    aside: Array, tuning: Stages,
 ) -> None:  # fmt: skip
     height, width, _ = result.shape
     for y in range(top, bottom):
@@ -85,7 +88,10 @@ def _lift_and_weigh(
                     value = value / 2 + math.sqrt(value * value / 4 + floor * floor)
                 lifted[y, x, c] = value + aside[y, x, c]
                 kept += abs(lifted[y, x, c])
-            light[y, x, 0], light[y, x, 1] = min(aside[y, x, 3], tuning.return_limit * (kept + 0.03)), kept + 3e-4
+            variance, size = sum3(noise, y, x) + 1e-12, abs(color[y, x, 0]) + abs(color[y, x, 1]) + abs(color[y, x, 2])
+            claim = lifted[y, x, 3] = variance / (variance + tuning.return_noise * size * size)
+            light[y, x, 0] = min(aside[y, x, 3], tuning.return_limit * (kept + 0.03))
+            light[y, x, 1] = claim * kept + 3e-4
 
 
 @kernel
@@ -94,7 +100,7 @@ def _return_energy(
 ) -> None:
     for y in range(top, bottom):
         for x in range(image.shape[1]):
-            gain = (1 + min(max(lost[y, x, 0], 0), tuning.return_gain)) / exposure
+            gain = (1 + result[y, x, 3] * min(max(lost[y, x, 0], 0), tuning.return_gain)) / exposure
             for c in range(3):
                 in_range = abs(mean[y, x, c]) * exposure < LARGEST_COLOR
                 image[y, x, c] = result[y, x, c] * gain if in_range else mean[y, x, c]

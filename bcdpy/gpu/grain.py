@@ -2,16 +2,16 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import empty, launch_per_pixel
-from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, Grain
+from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, VISIBLE, Grain
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 
-_NAMES = ("DARK", "LARGEST_STEP", "LINE_TOLERANCE", "OWN_SHARE", "TWO_SAMPLES")
-_DEFINES = tuple(zip(_NAMES, (DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, TWO_SAMPLES), strict=True))
+_NAMES = ("DARK", "LARGEST_STEP", "LINE_TOLERANCE", "OWN_SHARE", "TWO_SAMPLES", "VISIBLE")
+_DEFINES = tuple(zip(_NAMES, (DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, TWO_SAMPLES, VISIBLE), strict=True))
 VARIANTS = {"grain.cu": [_DEFINES]}
 
 
 def measure_grain(mean: Array, exposure: float) -> tuple[Array, Array]:
-    products, energies = empty(mean.shape, 6), empty(mean.shape, 2)
+    products, energies = empty(mean.shape, 6), empty(mean.shape, 3)
     launch_per_pixel("grain.cu:measure_grain", mean.shape, mean, exposure, products, energies, defines=_DEFINES)
     return products, energies
 

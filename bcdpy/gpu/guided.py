@@ -18,9 +18,9 @@ def expose(stats: Statistics, exposure: float, height: int, width: int) -> Level
     return level
 
 
-def lift_and_weigh(result: Array, color: Array, pilot: Array, aside: Array, tuning: Stages) -> tuple[Array, Array]:
-    lifted, light = cupy.empty_like(result), empty(result.shape, 2)
-    launch_stage("guided.cu:lift_and_weigh", tuning, result.shape, result, color, pilot, aside, lifted, light)
+def lift_and_weigh(result: Array, level: Level, pilot: Array, aside: Array, tuning: Stages) -> tuple[Array, Array]:
+    lifted, light = outputs = empty(result.shape, 4), empty(result.shape, 2)
+    launch_stage("guided.cu:lift_and_weigh", tuning, result.shape, result, *level[:2], pilot, aside, *outputs)
     return lifted, light
 
 

@@ -91,6 +91,14 @@ def test_skip_existing_keeps_results_but_not_placeholders(bcd):
     assert_as_if_alone(bcd, [2, 3])
 
 
+def test_a_shell_pattern_can_be_resumed_though_it_matches_the_results(bcd):
+    render([1, 2])
+    bcd("denoise", "shot.0001.exr", "--device", "cpu")
+    out = bcd("denoise", *sorted(Path().glob("shot.*.exr")), "--skip-existing", "--device", "cpu").out
+    assert "denoised 1 of 2 files" in out
+    assert sorted(path.name for path in Path().glob("*denoised*")) == [f"shot.000{n}_denoised.exr" for n in (1, 2)]
+
+
 def test_guides_and_previews_follow_the_frame(bcd):
     render([1, 2])
     files.save("albedo.1.exr", files.split(files.truth()))

@@ -47,7 +47,8 @@ def denoise(stats, quality="default"):
         estimate, _ = collaborate(shrink(scale, pilot, variance, stages), tuning.second, pilot, variance)
         result = estimate if result is None else merge(estimate, result, variance, stages)
     result = np.where(color < 0, result, lift(result, variance, stages)) + color * (1 - share)
-    return return_energy(result, level.color - color, stages)[: stats.height, : stats.width] / exposure
+    result = return_energy(result, level.color - color, pyramid[0], stages)
+    return result[: stats.height, : stats.width] / exposure
 
 
 def level_of(stats):
@@ -247,11 +248,13 @@ def lift(image, variance, stages):
     return image / 2 + np.hypot(image / 2, floor)
 
 
-def return_energy(image, removed, stages):
-    """Spread what tame_fireflies removed over the surroundings, as a smooth gain."""
+def return_energy(image, removed, level, stages):
+    """Spread what tame_fireflies removed over the noisy pixels around, as a smooth gain."""
     kept = total(abs(image))
     removed = np.minimum(total(removed), stages.return_limit * (kept + 0.03))
-    return image * (1 + local_ratio(removed, kept + 3e-4, RETURN_RADIUS).clip(0, stages.return_gain))
+    variance = total(level.noise[..., :3]) + 1e-12
+    claim = variance / (variance + stages.return_noise * total(abs(level.color)) ** 2)
+    return image * (1 + claim * local_ratio(removed, claim * kept + 3e-4, RETURN_RADIUS).clip(0, stages.return_gain))
 
 
 def local_ratio(top, bottom, radius):
