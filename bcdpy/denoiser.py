@@ -17,7 +17,7 @@ from bcdpy.repair import FILL_REACH, REPAIR_MARGIN, repair
 from bcdpy.statistics import Statistics
 from bcdpy.survey import Survey, survey
 from bcdpy.tiles import TooSmall, plan_tiles
-from bcdpy.tuning import QUALITIES
+from bcdpy.tuning import QUALITIES, UNGUIDED
 
 MAX_STRENGTH = 4
 _FREE_SHARE = 0.85  # of the device's free memory, by default
@@ -61,7 +61,7 @@ def denoise(
     for name, value in (("max_memory", max_memory), ("threads", threads)):
         if value is not None:
             require_integer(name, value, 1)
-    chosen = _choose_method(method, quality, options)
+    chosen = _choose_method(method, quality, options, stats.albedo is not None or stats.normal is not None)
     color = chosen.select(stats if stats.alpha is None else replace(stats, alpha=None, alpha_variance=None))
     job = _Job(
         choose_device(device), require_number("strength", strength, MAX_STRENGTH), max_memory, _reporter(progress)
@@ -71,7 +71,7 @@ def denoise(
         job.report(0)
         image, damaged = job.run(chosen, color, 0, 1 if stats.alpha is None else 0.6)
         if stats.alpha is not None:
-            image, damaged_alpha = _with_alpha(job, Guided(QUALITIES[quality]), image, stats)
+            image, damaged_alpha = _with_alpha(job, Guided(UNGUIDED[quality]), image, stats)
             damaged = max(damaged, damaged_alpha)
         job.report(1)
     if damaged:
@@ -81,13 +81,13 @@ def denoise(
     return image
 
 
-def _choose_method(method: str, quality: str, options: ClassicOptions | None) -> Method:
+def _choose_method(method: str, quality: str, options: ClassicOptions | None, has_guides: bool) -> Method:
     if quality not in tuple(QUALITIES):
         raise ArgumentError(f"quality must be one of {', '.join(QUALITIES)}, got {quality!r}")
     if method == "guided":
         if options is not None:
             raise ArgumentError("options belong to the classic method, and the method is guided")
-        return Guided(QUALITIES[quality])
+        return Guided((QUALITIES if has_guides else UNGUIDED)[quality])
     if method != "classic":
         raise ArgumentError(f"method must be one of guided, classic, got {method!r}")
     if quality != "default":

@@ -103,3 +103,12 @@ _FAST_SECOND = _SECOND._replace(
 )  # fmt: skip
 
 QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND)}
+
+# Without guides, only the colour tells patches apart, so it has to be stricter.
+UNGUIDED = QUALITIES | {
+    "default": Tuning(
+        3,
+        _FIRST._replace(color_rate=1.05, color_tolerance=0.022, loudness_slack=0.12, threshold=0.342, vote_floor=0.06),
+        _SECOND._replace(color_rate=6.9, threshold_power=0.015, vote_rate=0.82, vote_falloff=0.28, vote_floor=1e-3),
+    )
+}

@@ -10,7 +10,7 @@ from bcdpy.gpu.runtime import cupy, empty, launch, launch_per_pixel, macros
 from bcdpy.gpu.source import Defines
 from bcdpy.level import Level
 from bcdpy.method import Report
-from bcdpy.tuning import QUALITIES, Pass
+from bcdpy.tuning import QUALITIES, UNGUIDED, Pass
 
 
 class _Block(NamedTuple):
@@ -50,7 +50,7 @@ def _defines(tuning: Pass, block: _Block, second: bool) -> Defines:
 VARIANTS = {
     "collaborate.cu": [
         _defines(each, _block(each), each is not tuning.first)
-        for tuning in QUALITIES.values()
+        for tuning in dict.fromkeys((*QUALITIES.values(), *UNGUIDED.values()))
         for each in (tuning.first, tuning.second)
     ]
 }

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from bcdpy.tuning import QUALITIES, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS
+from bcdpy.tuning import QUALITIES, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, UNGUIDED
 
 SYMMETRIC = [0, 5, 4, 5, 1, 3, 4, 3, 2]
 
@@ -27,7 +27,7 @@ class Level(NamedTuple):
 
 
 def denoise(stats, quality="default"):
-    tuning = QUALITIES[quality]
+    tuning = (UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality]
     stages, level = tuning.stages, level_of(stats)
     exposure, ceiling = meter(level)
     level = level._replace(color=level.color * exposure, noise=level.noise * exposure**2)
