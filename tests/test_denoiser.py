@@ -117,9 +117,9 @@ def test_tiles_give_the_untiled_result(device, tile_sizes, width, height, qualit
     stats = without(mirror(cornell(300, 200, 70, 20), width, height), *missing)
     stats = changed(stats, "count", np.s_[::7, ::11], 0)
     whole = bcdpy.denoise(stats, quality=quality, device=device)
-    for megabytes in range(1, 20):
+    for kilobytes in range(1000, 20_000, 200):
         try:
-            tiled = bcdpy.denoise(stats, quality=quality, device=device, max_memory=megabytes * 10**6)
+            tiled = bcdpy.denoise(stats, quality=quality, device=device, max_memory=kilobytes * 1000)
             break
         except bcdpy.ArgumentError:
             pass

@@ -5,6 +5,7 @@ Numba's loop vectoriser does not manage that for small matrices. Arithmetic, `ab
 or numbers.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +40,7 @@ _lanes = _Lanes()
 
 def aligned_zeros(*shape: int) -> Array:
     """A float32 array that starts on a cache line, so that whole vectors never straddle two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + LANES, np.float32)
     start = -memory.ctypes.data // 4 % LANES
     return memory[start : start + size].reshape(shape)

@@ -12,10 +12,15 @@ from bcdpy.survey import BOTTOM, DAMAGED, EMPTY, LEFT, QUIET, RIGHT, TALLY_SIZE,
 
 def tally(stats: Statistics) -> Array:
     damaged = np.zeros(stats.count.shape, np.bool_)
-    for array in stats._arrays().values():
-        over_rows(_mark_damaged, stats.height, damaged, _as_image(array))
-    inputs = map(read_only, (stats.count, stats.squared_weights, stats.mean, stats.covariance))
-    bands = np.array(over_rows(_tally, stats.height, damaged, *inputs))
+    images = [_as_image(array) for array in stats._arrays().values()]
+    inputs = [read_only(array) for array in (stats.count, stats.squared_weights, stats.mean, stats.covariance)]
+
+    def tally_band(top: int, bottom: int) -> Array:
+        for image in images:
+            _mark_damaged(top, bottom, damaged, image)
+        return _tally(top, bottom, damaged, *inputs)
+
+    bands = np.array(over_rows(tally_band, stats.height))
     return np.concatenate([bands[:, :RIGHT].sum(0, np.int32), bands[:, RIGHT:].max(0)])
 
 

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 # Every relaxation except the two that assume no NaN and no Inf.
 FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
-BAND = 16
+_LEAST_BAND, _MOST_BANDS = 12, 32  # Each task has to take the GIL, which many small ones queue for.
 unsigned = numba.uint64  # As an index, it spares the test for a negative one.
 _OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
@@ -80,7 +80,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 
 def over_rows(rows_kernel: Callable[..., Result], height: int, *arguments: Any) -> list[Result]:
     """Call `rows_kernel(top, bottom, *arguments)` for each band. Bands do not depend on the number of threads."""
-    return list(in_parallel(lambda top: rows_kernel(top, min(top + BAND, height), *arguments), range(0, height, BAND)))
+    band = max(_LEAST_BAND, -(-height // _MOST_BANDS))
+    return list(in_parallel(lambda top: rows_kernel(top, min(top + band, height), *arguments), range(0, height, band)))
 
 
 def free_memory() -> int:
