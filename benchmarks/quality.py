@@ -149,7 +149,9 @@ def score_scenes(scenes: dict[str, Any], spp: int, arguments: argparse.Namespace
             images["OIDN, guides"] = run_oidn(stats)
             images["OIDN, no guides"] = run_oidn(replace(stats, **_NO_GUIDES))
         for row, image in images.items():
-            table[row][name] = score(image, truth, scene["reference_noise"]) | score_as_seen(image, truth)
+            table[row][name] = score(image, truth, scene["reference_noise"])
+            if arguments.as_seen:
+                table[row][name] |= score_as_seen(image, truth)
         for peer, row in PEERS.items():
             if recorded := scene["spp"].get(str(spp), {}).get(peer):
                 table[row][name] = recorded
@@ -161,6 +163,8 @@ def score_scenes(scenes: dict[str, Any], spp: int, arguments: argparse.Namespace
 def print_table(table: Table, spp: int, measure: str) -> None:
     title, peers = MEASURES[measure]
     table = {row: results for row, results in table.items() if measure in next(iter(results.values()))}
+    if not table:
+        return
     scenes = list(table["noisy"])
     averaged = [name for name in scenes if name not in UNAVERAGED]
     means = {
@@ -200,6 +204,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="scenes; by default all in the scores file")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--oidn", action="store_true", help="also run OIDN on our samples, with guides and without")
+    parser.add_argument("--as-seen", action="store_true", help="also score FLIP and SSIM")
     parser.add_argument("--crops", type=Path, metavar="FOLDER", help="write crops side by side")
     arguments = parser.parse_args()
 

@@ -77,6 +77,13 @@ def test_the_quality_benchmark_scores_cached_statistics(tmp_path):
     assert (tmp_path / "grey_16.png").exists()
 
 
+def test_a_round_of_fitting_lowers_the_error(tmp_path):
+    result = benchmark("fit", *grey_corpus(tmp_path), "--rounds", 1)
+    assert result.returncode == 0, result.stderr
+    before, after = (float(line.split()[2]) for line in result.stdout.splitlines() if "fitted" in line)
+    assert after < before
+
+
 def test_the_adaptive_benchmark_scores_the_map(tmp_path):
     result = benchmark("adaptive", "map", *grey_corpus(tmp_path))
     assert result.returncode == 0, result.stderr
@@ -88,9 +95,9 @@ def test_the_adaptive_benchmark_scores_the_map(tmp_path):
 
 def test_the_speed_benchmark_goes_on_after_a_section_fails(tmp_path):
     np.savez(tmp_path / "no_histograms.npz", count=np.full((8, 8), 4), mean=np.ones((8, 8, 3)))
-    sections = "cpu-scaling-classic", "cpu-accumulate"
+    sections = "cpu-scaling", "cpu-accumulate"
     result = benchmark("speed", *sections, "--shrink", 16, "--statistics", tmp_path / "no_histograms.npz")
     assert result.returncode == 1
     assert "histogram" in result.stderr
     assert result.stdout.count("M/s") == 4
-    assert result.stdout.endswith("Failed: cpu-scaling-classic\n")
+    assert result.stdout.endswith("Failed: cpu-scaling\n")
