@@ -72,6 +72,7 @@ class Tuning(NamedTuple):
 
 # How far the local ratios reach, in pixels.
 SKEW_RADIUS, SHRINK_RADIUS, RETURN_RADIUS = 8, 6, 30
+MOST_RETURNED = 120.0  # of one pixel's summed light. Fireflies that touch shield each other from `return_limit`.
 LARGEST_COLOR = 1e12  # Brighter pixels pass through untouched, so that squares and their sums stay finite.
 
 _FIRST = Pass(

@@ -71,6 +71,14 @@ def test_a_firefly_is_removed(device):
     assert image[10, 10] == pytest.approx(pattern()[10, 10], rel=0.3)
 
 
+def test_two_huge_fireflies_side_by_side_leave_no_glow(device):
+    truth = np.full((64, 64, 3), 0.3)
+    samples = renders.samples_of(truth, 16)
+    samples[32, 31:33, 0] = 1e5
+    image = bcdpy.denoise(renders.accumulated(samples), device=device)
+    assert image[12:26, 22:42].mean() < 1.4 * 0.3
+
+
 def test_the_light_of_fireflies_stays_off_a_noiseless_background(device):
     samples, inside = np.full((48, 48, 16, 3), 0.05, np.float32), np.s_[14:34, 14:34]
     samples[inside] = renders.samples_of(np.full((20, 20, 3), 0.3), 16)
