@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bcdpy.arrays import Array, namespace
+from bcdpy.arrays import Array
 from bcdpy.devices import backend
 from bcdpy.level import Level
 from bcdpy.method import Frame, Report, portion
 from bcdpy.statistics import Statistics
-from bcdpy.tuning import MOST_RETURNED, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, Tuning
+from bcdpy.tuning import RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, Tuning
 
 _SMALLEST_SCALE = 6  # pixels a side
 
@@ -45,8 +45,6 @@ class Guided:
 
         result, pilot = self._filter(tile.device, level, self._scales(frame), report)
         result, light = ends.lift_and_weigh(result, level, pilot, aside, tuning)
-        lost = light[..., 0]
-        namespace(tile.device).minimum(lost, MOST_RETURNED, out=lost)
         return ends.return_energy(tile, result, blur.local_ratio(light, RETURN_RADIUS), frame.exposure, tuning)
 
     def _filter(self, device: str, level: Level, scales: int, report: Report) -> tuple[Array, Array]:

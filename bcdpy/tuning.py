@@ -58,7 +58,8 @@ class Stages(NamedTuple):
     merge_noise_limit: float = 0.319  # the largest correction, in deviations
     lift_color: float = 0.085  # Dark pixels are kept off zero by this share of their surroundings ...
     lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
-    return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result
+    return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result ...
+    return_most: float = 120.0  # ... and at most this much, since fireflies that touch raise each other's results
     return_gain: float = 1.5
     return_noise: float = 1e-5  # A pixel with less variance than this, for its squared colour, is given little.
 
@@ -72,7 +73,6 @@ class Tuning(NamedTuple):
 
 # How far the local ratios reach, in pixels.
 SKEW_RADIUS, SHRINK_RADIUS, RETURN_RADIUS = 8, 6, 30
-MOST_RETURNED = 120.0  # of one pixel's summed light. Fireflies that touch shield each other from `return_limit`.
 LARGEST_COLOR = 1e12  # Brighter pixels pass through untouched, so that squares and their sums stay finite.
 
 _FIRST = Pass(

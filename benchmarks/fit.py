@@ -29,7 +29,7 @@ STEP = 0.3  # of a constant's logarithm, for its derivative
 LARGEST_MOVE = 3  # steps in one round
 DAMPINGS = (0.02, 0.1, 0.5)
 # These guard against rare inputs, which no scene here would show.
-HELD = {"input_vote", "guide_floor", "return_limit", "return_gain", "return_noise"}
+HELD = {"input_vote", "guide_floor", "return_limit", "return_most", "return_gain", "return_noise"}
 
 
 class Case(NamedTuple):

@@ -54,7 +54,7 @@ extern "C" __global__ void lift_and_weigh(int width, int height, const float* re
     const float claim = variance / (variance + RETURN_NOISE * square(sum(absolute(input))));
     lifted[i] = with_w(value, claim);
     const float kept = sum(absolute(value));
-    light[i] = {fminf(aside[i].w, RETURN_LIMIT * (kept + 0.03f)), claim * kept + 3e-4f};
+    light[i] = {fminf(aside[i].w, fminf(RETURN_LIMIT * (kept + 0.03f), RETURN_MOST)), claim * kept + 3e-4f};
 }
 
 // At the size of the statistics.

@@ -90,7 +90,7 @@ def _lift_and_weigh(
                 kept += abs(lifted[y, x, c])
             variance, size = sum3(noise, y, x) + 1e-12, abs(color[y, x, 0]) + abs(color[y, x, 1]) + abs(color[y, x, 2])
             claim = lifted[y, x, 3] = variance / (variance + tuning.return_noise * size * size)
-            light[y, x, 0] = min(aside[y, x, 3], tuning.return_limit * (kept + 0.03))
+            light[y, x, 0] = min(aside[y, x, 3], tuning.return_limit * (kept + 0.03), tuning.return_most)
             light[y, x, 1] = claim * kept + 3e-4
 
 

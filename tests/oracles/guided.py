@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from bcdpy.tuning import MOST_RETURNED, QUALITIES, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, UNGUIDED
+from bcdpy.tuning import QUALITIES, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS, UNGUIDED
 
 SYMMETRIC = [0, 5, 4, 5, 1, 3, 4, 3, 2]
 
@@ -251,7 +251,7 @@ def lift(image, variance, stages):
 def return_energy(image, removed, level, stages):
     """Spread what tame_fireflies removed over the noisy pixels around, as a smooth gain."""
     kept = total(abs(image))
-    removed = np.minimum(total(removed), stages.return_limit * (kept + 0.03)).clip(None, MOST_RETURNED)
+    removed = np.minimum(total(removed), stages.return_limit * (kept + 0.03)).clip(None, stages.return_most)
     variance = total(level.noise[..., :3]) + 1e-12
     claim = variance / (variance + stages.return_noise * total(abs(level.color)) ** 2)
     return image * (1 + claim * local_ratio(removed, claim * kept + 3e-4, RETURN_RADIUS).clip(0, stages.return_gain))
