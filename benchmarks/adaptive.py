@@ -19,7 +19,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import bcdpy
-from benchmarks.quality import UNAVERAGED, read_reference, relative_error, scene_statistics, score
+from benchmarks.quality import UNAVERAGED, read_reference, relative_error, scene_statistics, score, trace_scene
 
 BLOCK = 8
 
@@ -46,21 +46,11 @@ def score_map(name: str, scene: Any, spp: int, arguments: argparse.Namespace) ->
     ]
 
 
-def render_adaptively(path: Path, spp: int, size: list[int], variant: str) -> bcdpy.Statistics:
-    import mitsuba as mi
-
-    from bcdpy.mitsuba import render
-
-    mi.set_variant(variant)
-    with render(mi.load_file(str(path), resx=size[0], resy=size[1]), spp, adaptive=True) as film:
-        return film.statistics().to("cpu")
-
-
 def score_sampling(name: str, scene: Any, spp: int, arguments: argparse.Namespace) -> list[float]:
     truth = read_reference(arguments.references / f"{name}.exr")
     renders = (
         scene_statistics(name, spp, scene["size"], arguments),
-        render_adaptively(arguments.scenes / name / "scene.xml", spp, scene["size"], arguments.variant),
+        trace_scene(arguments.scenes / name / "scene.xml", spp, scene["size"], arguments.variant, adaptive=True),
     )
     even, adaptive = (score(bcdpy.denoise(stats), truth, scene["reference_noise"]) for stats in renders)
     return [even["relmse"], adaptive["relmse"], *(adaptive[key] / even[key] for key in ("relmse", "display_mse"))]

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import bcdpy
+from benchmarks.quality import tone_map
 
 ZOOM = 3
 
@@ -34,10 +35,8 @@ def images_of(folder: Path, name: str, spp: int) -> dict[str, np.ndarray]:
 
 
 def write_sheet(path: Path, images: dict[str, np.ndarray]) -> None:
-    row = np.hstack(list(images.values())).clip(0)
-    sheet = Image.fromarray(
-        np.rint(255 * (row / (1 + row)) ** (1 / 2.2)).astype(np.uint8).repeat(ZOOM, 0).repeat(ZOOM, 1)
-    )
+    row = tone_map(np.hstack(list(images.values())))
+    sheet = Image.fromarray(np.rint(255 * row).astype(np.uint8).repeat(ZOOM, 0).repeat(ZOOM, 1))
     for column, label in enumerate(images):
         ImageDraw.Draw(sheet).text((column * sheet.width // len(images) + 4, 2), label, fill="white")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import bcdpy
-from benchmarks.measuring import arrays_of
-from benchmarks.quality import UNAVERAGED, run_oidn, tone_map, trace_scene
+from benchmarks.quality import UNAVERAGED, cached, run_oidn, tone_map, trace_scene
 
 SEEDS, BLOCK = 8, 8
 DENOISERS = {"noisy": lambda stats: stats.mean, "guided": bcdpy.denoise, "OIDN": run_oidn}
@@ -22,11 +21,8 @@ DENOISERS = {"noisy": lambda stats: stats.mean, "guided": bcdpy.denoise, "OIDN":
 
 def statistics_of(name: str, size: list[int], seed: int, arguments: argparse.Namespace) -> bcdpy.Statistics:
     path = arguments.cache / f"{name}_{arguments.spp}_{size[0]}x{size[1]}_seed{seed}.npz"
-    if not path.exists():
-        stats = trace_scene(arguments.scenes / name / "scene.xml", arguments.spp, size, arguments.variant, seed)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(path, allow_pickle=False, **arrays_of(stats))
-    return bcdpy.Statistics(**np.load(path))
+    scene = arguments.scenes / name / "scene.xml"
+    return cached(path, lambda: trace_scene(scene, arguments.spp, size, arguments.variant, seed=seed))
 
 
 def flicker(images: list[np.ndarray]) -> tuple[float, float]:

@@ -57,25 +57,29 @@ CROP, ZOOM, CAPTION = 96, 3, 16
 
 
 def scene_statistics(name: str, spp: int, size: list[int], arguments: argparse.Namespace) -> bcdpy.Statistics:
-    path = arguments.cache / f"{name}_{spp}.npz"
+    scene = arguments.scenes / name / "scene.xml"
+    return cached(arguments.cache / f"{name}_{spp}.npz", lambda: trace_scene(scene, spp, size, arguments.variant))
+
+
+def cached(path: Path, trace: Callable[[], bcdpy.Statistics]) -> bcdpy.Statistics:
     if not path.exists():
-        stats = trace_scene(arguments.scenes / name / "scene.xml", spp, size, arguments.variant)
+        stats = trace()
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial.npz")
         np.savez(partial, allow_pickle=False, **arrays_of(stats))
         partial.replace(path)
-    with np.load(path) as cached:
-        return bcdpy.Statistics(**cached)
+    with np.load(path) as arrays:
+        return bcdpy.Statistics(**arrays)
 
 
-def trace_scene(path: Path, spp: int, size: list[int], variant: str, seed: int = 0) -> bcdpy.Statistics:
+def trace_scene(path: Path, spp: int, size: list[int], variant: str, **options: Any) -> bcdpy.Statistics:
     import mitsuba as mi
 
     from bcdpy.mitsuba import render
 
     mi.set_variant(variant)
     width, height = size
-    with render(mi.load_file(str(path), resx=width, resy=height), spp, seed=seed) as film:
+    with render(mi.load_file(str(path), resx=width, resy=height), spp, **options) as film:
         return film.statistics().to("cpu")
 
 

@@ -58,7 +58,7 @@ def _tame_fireflies(
     sigma = np.empty((bottom - top + 6, width + 6), np.float32)
     for row, column in np.ndindex(sigma.shape):
         v, u = mirror(top + row - 3, height), mirror(column - 3, width)
-        sigma[row, column] = math.sqrt(noise[v, u, 0] + noise[v, u, 1] + noise[v, u, 2] + np.float32(1e-12))
+        sigma[row, column] = math.sqrt(sum3(noise, v, u) + np.float32(1e-12))
     around = np.empty(width, np.float32)
     for y in range(top, bottom):
         for x in range(width):

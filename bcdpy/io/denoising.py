@@ -21,6 +21,7 @@ from bcdpy.errors import BcdWarning, Cancelled, FileError, OutOfMemoryError
 from bcdpy.io import exr, layouts, loading, native, preview, three_files
 from bcdpy.io.atomic import replacing, require_apart, require_writable
 from bcdpy.io.source import Selection, Source
+from bcdpy.method import asks_to_stop
 from bcdpy.statistics import Statistics
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def denoise_file(job: Job, progress: Callable[[float], object] | None = None) ->
     device = choose_device(job.device)
 
     def report(finished: int, fraction: float = 0) -> None:
-        if progress and progress((finished + fraction) / len(sources)) is False:
+        if progress and asks_to_stop(progress((finished + fraction) / len(sources))):
             raise Cancelled(f"denoising {job.input} was cancelled")
 
     report(0)
