@@ -21,7 +21,7 @@ def _import_pyoidn() -> Any:
 
 
 @contextmanager
-def prepared(stats: Statistics, *, threads: int = 0) -> Iterator[Callable[[], Array]]:
+def prepared(stats: Statistics, *, threads: int = 0, clean_guides: bool = False) -> Iterator[Callable[[], Array]]:
     """A function that denoises on the statistics' device, with their guides, and returns once the image is there.
 
     OIDN shares our arrays, so the function copies and allocates nothing. Its image is the same array every time.
@@ -61,6 +61,7 @@ def prepared(stats: Statistics, *, threads: int = 0) -> Iterator[Callable[[], Ar
                     check()
                     network.set_image(name, buffer, pyoidn.OIDN_FORMAT_FLOAT3, stats.width, stats.height)
         network.set_bool("hdr", True)
+        network.set_bool("cleanAux", clean_guides)
         network.set_quality(pyoidn.OIDN_QUALITY_HIGH)
         network.commit()
         check()

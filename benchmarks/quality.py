@@ -27,13 +27,13 @@ from benchmarks.measuring import arrays_of
 Scores: TypeAlias = dict[str, float]  # by measure
 Table: TypeAlias = dict[str, dict[str, Scores]]  # by row, then by scene
 
-_NO_GUIDES: dict[str, Any] = dict.fromkeys(("albedo", "albedo_variance", "normal", "normal_variance"))
+NO_GUIDES: dict[str, Any] = dict.fromkeys(("albedo", "albedo_variance", "normal", "normal_variance"))
 _NO_STATISTICS: dict[str, Any] = dict.fromkeys(("covariance", "histogram", "albedo_variance", "normal_variance"))
 METHODS: dict[str, Callable[[bcdpy.Statistics], Any]] = {
     "guided": bcdpy.denoise,
     "fast": lambda stats: bcdpy.denoise(stats, quality="fast"),
     "classic": lambda stats: bcdpy.denoise(stats, "classic"),
-    "no-guides": lambda stats: bcdpy.denoise(replace(stats, **_NO_GUIDES)),
+    "no-guides": lambda stats: bcdpy.denoise(replace(stats, **NO_GUIDES)),
     "no-statistics": lambda stats: bcdpy.denoise(replace(stats, **_NO_STATISTICS)),
 }
 PEERS = {
@@ -117,8 +117,8 @@ def score_as_seen(image: np.ndarray, truth: np.ndarray) -> Scores:
     }
 
 
-def run_oidn(stats: bcdpy.Statistics) -> np.ndarray:
-    with oidn.prepared(stats) as denoise:
+def run_oidn(stats: bcdpy.Statistics, clean_guides: bool = False) -> np.ndarray:
+    with oidn.prepared(stats, clean_guides=clean_guides) as denoise:
         return denoise()
 
 
@@ -151,7 +151,7 @@ def score_scenes(scenes: dict[str, Any], spp: int, arguments: argparse.Namespace
         images = {"noisy": stats.mean} | {method: METHODS[method](stats) for method in arguments.methods}
         if arguments.oidn:
             images["OIDN, guides"] = run_oidn(stats)
-            images["OIDN, no guides"] = run_oidn(replace(stats, **_NO_GUIDES))
+            images["OIDN, no guides"] = run_oidn(replace(stats, **NO_GUIDES))
         for row, image in images.items():
             table[row][name] = score(image, truth, scene["reference_noise"])
             if arguments.as_seen:
