@@ -167,18 +167,17 @@ class Classic:
         """A scale fits if it holds a patch."""
         return min(self.options.scales, (min(width, height) // (2 * self.options.patch_radius + 1)).bit_length())
 
-    def _denoise_scales(self, device: str, finest: Level, scales: int, report: Report) -> Array:
-        pyramid, levels = backend(device, "classic_pyramid"), [finest]
-        while len(levels) < scales:
-            levels.append(Level(*map(pyramid.halve, levels[-1], _HALVING_WEIGHTS)))
-        images = pyramid.map_scales(partial(self._denoise_scale, device), levels, portion(report, 0, 0.95))
-        result = pyramid.restrain(images.pop(), levels.pop())
-        while levels:
-            fine = images.pop()
-            merged = pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), result)
-            result = pyramid.restrain(merged, levels.pop())
-        report(1.0)
-        return result
+    def _denoise_scales(self, device: str, level: Level, scales: int, report: Report) -> Array:
+        pyramid = backend(device, "classic_pyramid")
+
+        def coarser(report: Report) -> Array:
+            return self._denoise_scales(device, Level(*map(pyramid.halve, level, _HALVING_WEIGHTS)), scales - 1, report)
+
+        finer = partial(self._denoise_scale, device, level)
+        if scales == 1:
+            return pyramid.restrain(finer(report), level)
+        fine, coarse = backend(device, "threads").both_scales(finer, coarser, report)
+        return pyramid.restrain(pyramid.merge_scales(fine, pyramid.halve(fine, _HALVING_WEIGHTS.colour), coarse), level)
 
     def _denoise_scale(self, device: str, level: Level, report: Report) -> Array:
         select, estimate = backend(device, "classic_select"), backend(device, "classic_estimate")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from bcdpy.arrays import Array
@@ -48,24 +49,30 @@ class Guided:
         return ends.return_energy(tile, result, blur.local_ratio(light, RETURN_RADIUS), frame.exposure, tuning)
 
     def _filter(self, device: str, level: Level, scales: int, report: Report) -> tuple[Array, Array]:
-        """Two passes over this scale, corrected by the coarser ones. Returns the result and the pilot."""
-        pyramid, outliers, blur, groups = _backends(device, "pyramid", "outliers", "blur", "collaborate")
-        tuning, end = self.tuning.stages, 0.75 if scales > 1 else 1
+        """This scale's result, corrected by the coarser ones, and its pilot."""
+        if scales == 1:
+            return self._two_passes(device, level, report)
+        pyramid, blur, threads = _backends(device, "pyramid", "blur", "threads")
+        (fine, pilot), (coarse, _) = threads.both_scales(
+            partial(self._two_passes, device, level),
+            lambda report: self._filter(device, pyramid.halve(level), scales - 1, report),
+            report,
+        )
+        difference, surprise = pyramid.compare_scales(fine, coarse, pilot, self.tuning.stages)
+        pyramid.correct_scale(fine, difference, blur.box(surprise, 3), pilot, self.tuning.stages)
+        return fine, pilot
+
+    def _two_passes(self, device: str, level: Level, report: Report) -> tuple[Array, Array]:
+        outliers, blur, groups = _backends(device, "outliers", "blur", "collaborate")
+        tuning = self.tuning.stages
 
         usual = blur.local_ratio(outliers.measure_skew(level, tuning), SKEW_RADIUS)
         steadied = level._replace(color=outliers.remove_skew(level, usual, tuning))
-        pilot = groups.collaborate(steadied, None, self.tuning.first, portion(report, 0, 0.4 * end))
+        pilot = groups.collaborate(steadied, None, self.tuning.first, portion(report, 0, 0.4))
 
         lost = blur.local_ratio(outliers.measure_shrinking(level, pilot, tuning), SHRINK_RADIUS)
         steadied = level._replace(color=outliers.shrink(level, pilot, lost, tuning))
-        fine = groups.collaborate(steadied, pilot, self.tuning.second, portion(report, 0.4 * end, end))
-        del usual, lost, steadied
-
-        if scales > 1:  # Last, so that a GPU is still busy with this scale while their small kernels are launched.
-            coarse, _ = self._filter(device, pyramid.halve(level), scales - 1, portion(report, end, 1))
-            difference, surprise = pyramid.compare_scales(fine, coarse, pilot, tuning)
-            pyramid.correct_scale(fine, difference, blur.box(surprise, 3), pilot, tuning)
-        return fine, pilot
+        return groups.collaborate(steadied, pilot, self.tuning.second, portion(report, 0.4, 1)), pilot
 
     def _scales(self, frame: Frame) -> int:
         return max(1, min(self.tuning.scales, (min(frame.width, frame.height) // _SMALLEST_SCALE).bit_length()))

@@ -10,6 +10,7 @@ from bcdpy.statistics import Statistics
 
 # Takes the share of the work that is done, from 0 to 1. Raises to cancel, so call it from the caller's thread.
 Report: TypeAlias = Callable[[float], None]
+FINER_SHARE = 0.75  # of the work on a pyramid, for its finest scale
 
 
 class Frame(NamedTuple):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, unsigned
+from bcdpy.cpu.runtime import empty, kernel, leaf, unsigned
+from bcdpy.cpu.threads import over_rows
 
 
 def box(image: Array, size: int) -> Array:

@@ -8,7 +8,8 @@ from bcdpy.cpu.classic_group import Group, Layout, estimate_group
 from bcdpy.cpu.classic_pyramid import clamp
 from bcdpy.cpu.classic_select import list_members
 from bcdpy.cpu.lanes import LANES
-from bcdpy.cpu.runtime import in_parallel, kernel, leaf, over_rows, unsigned
+from bcdpy.cpu.runtime import kernel, leaf, unsigned
+from bcdpy.cpu.threads import in_parallel, over_rows
 from bcdpy.method import Report
 
 _GROUPS_A_TASK = 8 * LANES

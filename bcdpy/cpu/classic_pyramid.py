@@ -1,9 +1,5 @@
 """The classic method's per-pixel stages: noise, the spike filter, moving between scales, and restraining the result."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -11,9 +7,8 @@ import numpy as np
 from bcdpy.arrays import Array
 from bcdpy.classic import MAX_CHANGE, POOL_RADIUS, Level
 from bcdpy.cpu.lanes import LANES, load, splat, store
-from bcdpy.cpu.runtime import kernel, leaf, over_rows, unsigned
-from bcdpy.errors import Cancelled
-from bcdpy.method import Report
+from bcdpy.cpu.runtime import kernel, leaf, unsigned
+from bcdpy.cpu.threads import over_rows
 
 
 def estimate_noise(count: Array, squared_weights: Array, covariance: Array) -> Array:
@@ -38,22 +33,6 @@ def halve(array: Array, weight: float) -> Array:
     result = np.empty((height // 2, width // 2, channels), np.float32)
     over_rows(_halve, len(result), array, np.float32(weight), result)
     return result
-
-
-def map_scales(denoise: Callable[[Level, Report], Array], levels: list[Level], report: Report) -> list[Array]:
-    """All scales feed the pool at once, as a coarse one alone has too few tasks to fill it. The finest reports."""
-    ended = threading.Event()
-
-    def stop_if_ended(done: float) -> None:
-        if ended.is_set():
-            raise Cancelled("the finest scale has failed or was cancelled")
-
-    with ThreadPoolExecutor(len(levels), "bcdpy-scale") as feeders:
-        coarser = [feeders.submit(copy_context().run, denoise, level, stop_if_ended) for level in levels[1:]]
-        try:
-            return [denoise(levels[0], report), *(future.result() for future in coarser)]
-        finally:
-            ended.set()
 
 
 def merge_scales(fine: Array, halved: Array, coarse: Array) -> Array:

@@ -9,7 +9,8 @@ from bcdpy.arrays import Array
 from bcdpy.classic import ClassicOptions, Groups, Level
 from bcdpy.cpu.classic_pyramid import clamp
 from bcdpy.cpu.lanes import LANES, above, aligned_zeros, load, splat, store
-from bcdpy.cpu.runtime import in_parallel, kernel, leaf, over_rows, unsigned
+from bcdpy.cpu.runtime import kernel, leaf, unsigned
+from bcdpy.cpu.threads import in_parallel, over_rows
 from bcdpy.method import Report
 
 _TILE_HEIGHT = 32

@@ -24,7 +24,8 @@ from bcdpy.cpu.group import (
 )
 from bcdpy.cpu.lanes import LANES, add_to, load, store
 from bcdpy.cpu.pixels import sum3
-from bcdpy.cpu.runtime import empty, in_parallel, kernel, over_rows, unsigned
+from bcdpy.cpu.runtime import empty, kernel, unsigned
+from bcdpy.cpu.threads import in_parallel, over_rows
 from bcdpy.level import Level
 from bcdpy.method import Report
 from bcdpy.tuning import Pass

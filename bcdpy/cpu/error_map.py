@@ -6,7 +6,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import mirror
-from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only
+from bcdpy.cpu.runtime import empty, kernel, leaf, read_only
+from bcdpy.cpu.threads import over_rows
 from bcdpy.error_map import (
     BRIGHTNESS,
     CHANGE,

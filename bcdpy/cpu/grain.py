@@ -6,7 +6,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import median3x3, mirror
-from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only
+from bcdpy.cpu.runtime import empty, kernel, leaf, read_only
+from bcdpy.cpu.threads import over_rows
 from bcdpy.grain import DARK, LARGEST_STEP, LINE_TOLERANCE, OWN_SHARE, VISIBLE, Grain
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 

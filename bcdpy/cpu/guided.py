@@ -6,7 +6,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import mirror, sum3
-from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, read_only, unsigned
+from bcdpy.cpu.runtime import empty, kernel, leaf, read_only, unsigned
+from bcdpy.cpu.threads import over_rows
 from bcdpy.level import Level
 from bcdpy.statistics import Statistics
 from bcdpy.tuning import LARGEST_COLOR, Stages

@@ -9,7 +9,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import median3x3, mirror, sum3
-from bcdpy.cpu.runtime import empty, kernel, leaf, over_rows, unsigned
+from bcdpy.cpu.runtime import empty, kernel, leaf, unsigned
+from bcdpy.cpu.threads import over_rows
 from bcdpy.level import Level
 from bcdpy.tuning import Stages
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from bcdpy.arrays import Array
 from bcdpy.cpu.pixels import mirror
-from bcdpy.cpu.runtime import kernel, leaf, over_rows, read_only
+from bcdpy.cpu.runtime import kernel, leaf, read_only
+from bcdpy.cpu.threads import over_rows
 from bcdpy.repair import FILL_REACH, WIDEST_GAP
 from bcdpy.statistics import TWO_SAMPLES, Statistics
 from bcdpy.survey import BOTTOM, DAMAGED, EMPTY, LEFT, QUIET, RIGHT, TALLY_SIZE, TOP, UNMEASURED

@@ -1,11 +1,8 @@
-"""Compiling kernels, running them on threads, and the host's memory."""
+"""Compiling kernels, and the host's memory."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,17 +10,13 @@ import psutil
 from numba.core import event
 
 from bcdpy import compiling
+from bcdpy.cpu.threads import threads
 from bcdpy.errors import OutOfMemoryError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Every relaxation except the two that assume no NaN and no Inf.
 FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
-_LEAST_BAND, _MOST_BANDS = 12, 32  # Each task has to take the GIL, which many small ones queue for.
 unsigned = numba.uint64  # As an index, it spares the test for a negative one.
 _OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -57,31 +50,6 @@ class _Announcer(event.Listener):
 
 
 event.register("numba:compile", _Announcer())
-
-
-@contextmanager
-def threads(count: int | None) -> Iterator[None]:
-    """Give the block a pool of its own: `count` threads, or one for each core that this process may use."""
-    count = count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
-    pool = ThreadPoolExecutor(count, "bcdpy")
-    token = _pool.set(pool)
-    try:
-        yield
-    finally:
-        _pool.reset(token)
-        pool.shutdown(cancel_futures=True)
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on the enclosing `threads` block's pool, or on this thread outside one. Results keep their order."""
-    pool = _pool.get()
-    return pool.map(work, items) if pool else map(work, items)
-
-
-def over_rows(rows_kernel: Callable[..., Result], height: int, *arguments: Any) -> list[Result]:
-    """Call `rows_kernel(top, bottom, *arguments)` for each band. Bands do not depend on the number of threads."""
-    band = max(_LEAST_BAND, -(-height // _MOST_BANDS))
-    return list(in_parallel(lambda top: rows_kernel(top, min(top + band, height), *arguments), range(0, height, band)))
 
 
 def free_memory() -> int:

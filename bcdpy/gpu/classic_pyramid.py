@@ -1,13 +1,10 @@
 """Launchers for cuda/classic_pyramid.cu."""
 
-from collections.abc import Callable
-
 import cupy
 
 from bcdpy.arrays import Array
 from bcdpy.classic import MAX_CHANGE, POOL_RADIUS, Level
 from bcdpy.gpu.runtime import launch_per_pixel
-from bcdpy.method import Report, portion
 
 
 def estimate_noise(count: Array, squared_weights: Array, covariance: Array) -> Array:
@@ -35,11 +32,6 @@ def halve(array: Array, weight: float) -> Array:
     values = (height // 2, width // 2 * channels)
     launch_per_pixel("classic_pyramid.cu:halve", values, channels, width, array, weight, result)
     return result
-
-
-def map_scales(denoise: Callable[[Level, Report], Array], levels: list[Level], report: Report) -> list[Array]:
-    """The finest goes first, so that the others fit in the memory that it frees."""
-    return [denoise(level, portion(report, 1 - 4**-i, 1 - 4 ** -(i + 1))) for i, level in enumerate(levels)]
 
 
 def merge_scales(fine: Array, halved: Array, coarse: Array) -> Array:

@@ -24,7 +24,14 @@ from benchmarks.procedural.props import (
     wood,
 )
 
-PAINTS = [(0.5, 0.05, 0.04), (0.06, 0.14, 0.4), (0.08, 0.28, 0.1), (0.7, 0.5, 0.1), (0.7, 0.68, 0.6), (0.04, 0.04, 0.05)]
+PAINTS = [
+    (0.5, 0.05, 0.04),
+    (0.06, 0.14, 0.4),
+    (0.08, 0.28, 0.1),
+    (0.7, 0.5, 0.1),
+    (0.7, 0.68, 0.6),
+    (0.04, 0.04, 0.05),
+]
 
 
 def _table(foot: tuple[float, float, float], size: tuple[float, float, float]) -> list[np.ndarray]:
@@ -139,7 +146,9 @@ def bathroom(stage: Stage) -> None:
     stage.add(coated(tiles(8, 8, (0.7, 0.76, 0.76), 0.35, 0.06), 0.05), box((0, -0.01, 0), (3.4, 2.6, 4)), repeat=2)
     stage.add(coated(tiles(8, 8, mix(clouds(14), 0.03, 0.2), 0.4), 0.1), ground(2), repeat=2)
     stage.add(metal("Ag", 0), box((-0.4, 1.1, -1.98), (1.8, 0.9, 0.02)))
-    stage.add(coated(wood(15), 0.15), *_table((-0.4, 0, -1.7), (2, 0.8, 0.55)), box((-0.4, 0.25, -1.7), (1.8, 0.03, 0.5)))
+    stage.add(
+        coated(wood(15), 0.15), *_table((-0.4, 0, -1.7), (2, 0.8, 0.55)), box((-0.4, 0.25, -1.7), (1.8, 0.03, 0.5))
+    )
     bowl = [0.01, 0.5, 0.9, 1, 0.94, 0.8, 0.01], [0, 0, 0.25, 0.6, 0.6, 0.3, 0.1]
     basins = [lathe((x, 0.8, -1.68), *bowl, 0.22) for x in (-0.9, 0.1)]
     stage.add(coated(0.85, 0), *basins, lathe((-1, 0, -0.3), *bowl, 0.65))
@@ -201,7 +210,9 @@ def indirect_light(stage: Stage) -> None:
     stage.add(coated(tiles(8, 8, stone, 0.1, 0.6), 0.2), ground(6), repeat=2)
     feet = [(x, 0, z) for x, z in product((-1.9, 1.9), np.arange(-4.5, 4, 2))]
     beams = [box((x, 3.2, 0), (1, 0.4, 12)) for x in (-1.9, 1.9)]
-    stage.add(matte(stone), *(pole(foot, 0.22, 3.2, 12) for foot in feet), *(box(f, (0.6, 0.2, 0.6)) for f in feet), *beams)
+    stage.add(
+        matte(stone), *(pole(foot, 0.22, 3.2, 12) for foot in feet), *(box(f, (0.6, 0.2, 0.6)) for f in feet), *beams
+    )
     stage.add(matte(PAINTS[0]), _curtain((-1, 0.6, -5.8), 2, 3))
     stage.add(metal("Cu", 0.2), vase((0, 0, -1), 1.3, 10))
     stage.add(matte((0.1, 0.3, 0.06)), _bush(stage, (-1.2, 0.5, 1.5), 0.5, 900, 0.12))
@@ -217,8 +228,12 @@ def bedroom(stage: Stage) -> None:
     x, z = quilt[..., 0], quilt[..., 2]
     quilt[..., 1] = 0.55 * (1 - (x / 1.1) ** 12) * (1 - (z / 1.1) ** 16) + 0.1 * clouds(20, 2.5, 2, 120)[..., 0]
     pillows = [ball((0, 0, 0), 0.3) * (1.2, 0.5, 0.6) + (x, 0.55, -2.1) for x in (-0.8, 0.1)]
-    stage.add(matte((0.7, 0.72, 0.8)), quilt + np.array([-0.35, 0, -1.3]), *pillows, _curtain((-2.3, 0.1, -2.3), 0.7, 2.4))
-    stage.add(coated(wood(21), 0.08), box((-0.35, 0, -2.44), (2.1, 1.1, 0.06)), *_table((1.2, 0, -2.2), (0.6, 0.55, 0.45)))
+    stage.add(
+        matte((0.7, 0.72, 0.8)), quilt + np.array([-0.35, 0, -1.3]), *pillows, _curtain((-2.3, 0.1, -2.3), 0.7, 2.4)
+    )
+    stage.add(
+        coated(wood(21), 0.08), box((-0.35, 0, -2.44), (2.1, 1.1, 0.06)), *_table((1.2, 0, -2.2), (0.6, 0.55, 0.45))
+    )
     stage.add(coated(mix(clouds(22, 5), PAINTS[1], PAINTS[3]), 0), box((-0.35, 1.4, -2.48), (1.1, 0.7, 0.03)))
     stage.add(metal("Al", 0.15), vase((1.2, 0.55, -2.2), 0.35), *_chair(-1.5, 0.4))
     stage.add(matte(0.8), lathe((1.2, 0.92, -2.2), (0.2, 0.12), (0, 0.25)))

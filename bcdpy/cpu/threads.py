@@ -1,0 +1,96 @@
+"""Runs kernels on threads. No result depends on how many there are."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from queue import PriorityQueue
+from typing import Any, TypeVar
+
+from bcdpy.errors import Cancelled
+from bcdpy.method import FINER_SHARE, Report, portion
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Other = TypeVar("Other")
+
+_LEAST_BAND, _MOST_BANDS = 16, 32  # Each task has to take the GIL, which many small ones queue for.
+_POLL_SECONDS = 0.05
+
+
+class _Pool(ThreadPoolExecutor):
+    """Of the tasks that wait, those of the lowest rank go first."""
+
+    def __init__(self, count: int | None) -> None:
+        super().__init__(count, "bcdpy")
+        self._waiting: PriorityQueue[Any] = PriorityQueue()
+        self._order = itertools.count()
+
+    def submit(self, work: Callable[..., Result], /, *arguments: Any) -> Future[Result]:  # type: ignore[override]
+        future: Future[Result] = Future()
+        self._waiting.put((_rank.get(), next(self._order), future, work, arguments))
+        super().submit(self._run_next)
+        return future
+
+    def _run_next(self) -> None:
+        _, _, future, work, arguments = self._waiting.get()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+
+_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
+_rank = ContextVar("rank", default=0)
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    """Give the block a pool of its own: `count` threads, or one for each core that this process may use."""
+    with _Pool(count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())) as pool:
+        token = _pool.set(pool)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on the enclosing `threads` block's pool, or on this thread outside one. Results keep their order."""
+    pool = _pool.get()
+    return pool.map(work, items) if pool else map(work, items)
+
+
+def over_rows(rows_kernel: Callable[..., Result], height: int, *arguments: Any) -> list[Result]:
+    """Call `rows_kernel(top, bottom, *arguments)` for each band."""
+    band = max(_LEAST_BAND, -(-height // _MOST_BANDS))
+    return list(in_parallel(lambda top: rows_kernel(top, min(top + band, height), *arguments), range(0, height, band)))
+
+
+def both_scales(
+    finer: Callable[[Report], Result], coarser: Callable[[Report], Other], report: Report
+) -> tuple[Result, Other]:
+    """The coarser scales get the threads that the finer one leaves idle, between its stages and at their ends."""
+    ended, reached = threading.Event(), 0.0
+
+    def note(done: float) -> None:
+        nonlocal reached
+        reached = done
+        if ended.is_set():
+            raise Cancelled("the finer scale has failed or was cancelled")
+
+    context = copy_context()
+    context.run(_rank.set, _rank.get() + 1)
+    with ThreadPoolExecutor(1, "bcdpy-scale") as feeder:
+        try:
+            coarse = feeder.submit(context.run, coarser, note)
+            fine = finer(portion(report, 0, FINER_SHARE))
+            while wait([coarse], _POLL_SECONDS).not_done:
+                portion(report, FINER_SHARE, 1)(reached)
+            return fine, coarse.result()
+        finally:
+            ended.set()
