@@ -21,9 +21,9 @@ class Guided:
 
     def margin(self, frame: Frame) -> int:
         passes = sum(each.spread + each.search + 2 for each in (self.tuning.first, self.tuning.second))
-        merge, fireflies = 4, 4
+        merge, first_and_last = 4, 6  # Guides reach 4 pixels, polishing 1 and lifting 1.
         one_scale = SKEW_RADIUS + passes + SHRINK_RADIUS + merge
-        return int(fireflies + one_scale * 2 ** (self._scales(frame) - 1) + RETURN_RADIUS)
+        return int(first_and_last + one_scale * 2 ** (self._scales(frame) - 1) + RETURN_RADIUS)
 
     def alignment(self, frame: Frame) -> int:
         return int(math.lcm(self.tuning.first.step, self.tuning.second.step) * 2 ** (self._scales(frame) - 1))
@@ -35,16 +35,15 @@ class Guided:
         return stats if stats.histogram is None else replace(stats, histogram=None)
 
     def denoise(self, tile: Statistics, frame: Frame, report: Report) -> Array:
-        ends, outliers, guides, blur = _backends(tile.device, "guided", "outliers", "guides", "blur")
+        ends, outliers, guides, polish, blur = _backends(tile.device, "guided", "outliers", "guides", "polish", "blur")
         block, tuning = self.alignment(frame), self.tuning.stages
         level = ends.expose(tile, frame.exposure, tile.height + -tile.height % block, tile.width + -tile.width % block)
         level, aside = outliers.tame_fireflies(level, frame.ceiling, tuning)
         if tile.albedo_variance is not None or tile.normal_variance is not None:
-            distances = blur.box(guides.compare_neighbours(level.guides, tuning), 3)
-            level = level._replace(guides=guides.average_neighbours(level.guides, distances, tuning))
-            del distances
+            level = level._replace(guides=guides.clean_guides(level.guides, tuning))
 
         result, pilot = self._filter(tile.device, level, self._scales(frame), report)
+        result = polish.polish(result, pilot, level.guides, tuning)
         result, light = ends.lift_and_weigh(result, level, pilot, aside, tuning)
         return ends.return_energy(tile, result, blur.local_ratio(light, RETURN_RADIUS), frame.exposure, tuning)
 

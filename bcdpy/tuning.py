@@ -47,6 +47,7 @@ class Stages(NamedTuple):
 
     firefly_excess: float = 4.15  # how many times its neighbours' deviation a pixel keeps
     firefly_significance: float = 4.62  # a pixel whose squared distance is more variances than this is a highlight
+    guide_pooling: float = 0.5  # how much of the mean variance around a pixel's guides is added to their own
     guide_rate: float = 0.768  # how fast a neighbour's weight falls once its distance passes ...
     guide_slack: float = 1.77  # ... this many variances
     guide_limit: float = 3.0  # the largest squared change to a guide, in variances
@@ -56,6 +57,9 @@ class Stages(NamedTuple):
     merge_gain: float = 1.08
     merge_doubt: float = 2.78  # how fast trust in the coarse scale falls as it disagrees
     merge_noise_limit: float = 0.319  # the largest correction, in deviations
+    polish_weight: float = 0.65  # of an equal neighbour; half that on a diagonal
+    polish_tolerance: float = 0.8  # the squared step at which it falls to a quarter, in variances times relative noise
+    polish_guide_floor: float = 1e-3  # the variance that even noiseless guides are allowed
     lift_color: float = 0.085  # Dark pixels are kept off zero by this share of their surroundings ...
     lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result ...

@@ -28,14 +28,6 @@ __device__ void load_area(Area& area, int width, int height, const float* color,
         area.albedo[i] = guides[2 * source], area.normal[i] = guides[2 * source + 1];
     }
     __syncthreads();
-#pragma unroll 1
-    for (int patch = threadIdx.x; patch < (AREA_X - 2) * (AREA_Y - 2); patch += 32 * WARPS) {
-        const int i = patch / (AREA_X - 2) * AREA_PITCH + patch % (AREA_X - 2);
-        float variance = 1e-2f;
-        for (int position = 0; position < 9; ++position) variance += area.look[i + offset_of(position, AREA_PITCH)].w;
-        area.loudness[i] = __logf(variance);
-    }
-    __syncthreads();
 }
 
 // One warp fills its scratch's tile.
@@ -79,7 +71,8 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS_AT_ONCE)
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     load_area(shared.area, width, height, color, noise, guides, pilot);
 
-    const int warp = threadIdx.x / 32, left = warp % SEEDS_X * STEP, top = warp / SEEDS_X * STEP;
+    // After a shuffle, the compiler knows that a warp takes the branch below as one.
+    const int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0), left = warp % SEEDS_X * STEP, top = warp / SEEDS_X * STEP;
     const int room_x = width - blockIdx.x * SPAN_X, room_y = height - blockIdx.y * SPAN_Y;
     const int2 seed = {width - room_x + left + SEED, height - room_y + top + SEED};
     if (left < room_x && top < room_y)

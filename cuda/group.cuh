@@ -32,7 +32,6 @@ struct Area {
     float4 variance[AREA];              // w: covariance gb
     float4 albedo[AREA], normal[AREA];  // w: summed noise
     float2 covariance[AREA];            // rb, rg
-    float loudness[AREA];               // the log of the summed variance of the patch that starts here
 
     __device__ const float4* colors() const { return SECOND ? color : look; }
 };

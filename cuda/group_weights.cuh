@@ -26,25 +26,29 @@ __device__ inline float color_distance(float4 a, float4 seed) {
 // `corner` is the window's top left pixel in the area.
 __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, int corner, Strip strip) {
     const int seed = corner + SEARCH * (AREA_PITCH + 1), own = corner + strip.top * AREA_PITCH + strip.x;
-    float color[ROWS] = {}, normal[ROWS] = {};
+    float color[ROWS] = {}, normal[ROWS] = {}, variance[ROWS + 2] = {}, seed_variance = 1e-2f;
 #pragma unroll 1
     for (int dx = 0; dx < 3; ++dx) {
 #pragma unroll
         for (int row = 0; row < ROWS + 2; ++row) {
+            const int a = own + dx + row * AREA_PITCH;
+            variance[row] += area.look[a].w;
+            if (row < 3) seed_variance += area.look[seed + dx + row * AREA_PITCH].w;
 #pragma unroll
             for (int dy = 0; dy < 3; ++dy) {
                 if (row - dy < 0 || row - dy >= ROWS) continue;
-                const int a = own + dx + row * AREA_PITCH, b = seed + dx + dy * AREA_PITCH;
+                const int b = seed + dx + dy * AREA_PITCH;
                 color[row - dy] += color_distance(area.look[a], area.look[b]);
-                normal[row - dy] += guide_distance(area.normal[a], area.normal[b], GUIDE_FLOOR);
+                if (NORMAL_RATE) normal[row - dy] += guide_distance(area.normal[a], area.normal[b], GUIDE_FLOOR);
             }
         }
     }
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
         // A much noisier patch, such as a light's edge, passes every other test and would flood the group.
-        energy[row] = fmaxf(area.loudness[own + row * AREA_PITCH] - area.loudness[seed] - LOUDNESS_SLACK, 0.0f) +
-                      COLOR_RATE / 9 * color[row] + NORMAL_RATE * fmaxf(normal[row] * (1.0f / 9) - NORMAL_SLACK, 0.0f);
+        const float loudness = (variance[row] + variance[row + 1] + variance[row + 2] + 1e-2f) * reciprocal(seed_variance);
+        energy[row] = fmaxf(__logf(loudness) - LOUDNESS_SLACK, 0.0f) + COLOR_RATE / 9 * color[row] +
+                      NORMAL_RATE * fmaxf(normal[row] * (1.0f / 9) - NORMAL_SLACK, 0.0f);
     }
 }
 

@@ -5,52 +5,58 @@ import math
 import numpy as np
 
 from bcdpy.arrays import Array
-from bcdpy.cpu.runtime import empty, kernel, leaf, unsigned
+from bcdpy.cpu.blur import box
+from bcdpy.cpu.pixels import squared_step
+from bcdpy.cpu.runtime import empty, kernel, unsigned
 from bcdpy.cpu.threads import over_rows
 from bcdpy.tuning import Stages
 
 _FORWARD = ((0, 1), (1, -1), (1, 0), (1, 1))  # Each pair of neighbours is compared once, at its earlier pixel.
 
 
-def compare_neighbours(guides: Array, tuning: Stages) -> Array:
-    """Each pixel's squared distance, in variances, to four of its neighbours."""
-    distances = empty(guides.shape, 4)
-    over_rows(_compare_neighbours, len(guides), distances, guides)
-    return distances
-
-
-def average_neighbours(guides: Array, distances: Array, tuning: Stages) -> Array:
-    cleaned = np.empty_like(guides)
-    over_rows(_average_neighbours, len(guides), cleaned, guides, distances, tuning)
+def clean_guides(guides: Array, tuning: Stages) -> Array:
+    """Each pixel's guides, averaged with those of its neighbours that differ by no more than noise."""
+    noise, distances = empty(guides.shape, 2), empty(guides.shape, 4)
+    over_rows(_pool_noise, len(guides), noise, guides, tuning)
+    over_rows(_compare_neighbours, len(guides), distances, guides, noise)
+    distances, cleaned = box(distances, 3), np.empty_like(guides)
+    over_rows(_average_neighbours, len(guides), cleaned, guides, noise, distances, tuning)
     return cleaned
 
 
-@leaf
-def _step(guides: Array, y: int, x: int, v: int, u: int, first: int) -> tuple[float, float, float]:
-    return (
-        guides[v, u, first] - guides[y, x, first],
-        guides[v, u, first + 1] - guides[y, x, first + 1],
-        guides[v, u, first + 2] - guides[y, x, first + 2],
-    )
+@kernel
+def _pool_noise(top: int, bottom: int, noise: Array, guides: Array, tuning: Stages) -> None:
+    """In a blur, a pixel whose samples all missed the rarer surface measures no noise. Its neighbours know better."""
+    height, width, _ = guides.shape
+    for y in range(top, bottom):
+        for x in range(width):
+            albedo = normal = count = np.float32(0)
+            for v in range(unsigned(max(y - 1, 0)), unsigned(min(y + 2, height))):
+                for u in range(unsigned(max(x - 1, 0)), unsigned(min(x + 2, width))):
+                    albedo, normal, count = albedo + guides[v, u, 3], normal + guides[v, u, 7], count + np.float32(1)
+            share = np.float32(tuning.guide_pooling) / count
+            noise[y, x, 0], noise[y, x, 1] = guides[y, x, 3] + share * albedo, guides[y, x, 7] + share * normal
 
 
 @kernel
-def _compare_neighbours(top: int, bottom: int, distances: Array, guides: Array) -> None:
+def _compare_neighbours(top: int, bottom: int, distances: Array, guides: Array, noise: Array) -> None:
+    """Each pixel's squared distance, in variances, to four of its neighbours."""
     height, width, _ = guides.shape
     for y in range(top, bottom):
         for x in range(width):
             for index, (dy, dx) in enumerate(_FORWARD):
                 v, u = unsigned(min(y + dy, height - 1)), unsigned(min(max(x + dx, 0), width - 1))
                 distance = np.float32(0)
-                for first in range(0, 8, 4):
-                    a, b, c = _step(guides, y, x, v, u, first)
-                    noise = guides[y, x, first + 3] + guides[v, u, first + 3] + np.float32(2e-4)
-                    distance += (a * a + b * b + c * c) / noise
+                for k in range(2):
+                    both = noise[y, x, k] + noise[v, u, k] + np.float32(2e-4)
+                    distance += squared_step(guides, y, x, v, u, 4 * k) / both
                 distances[y, x, index] = distance
 
 
 @kernel
-def _average_neighbours(top: int, bottom: int, cleaned: Array, guides: Array, distances: Array, tuning: Stages) -> None:
+def _average_neighbours(
+    top: int, bottom: int, cleaned: Array, guides: Array, noise: Array, distances: Array, tuning: Stages
+) -> None:
     height, width, _ = guides.shape
     steps, rate, slack = np.empty(8, np.float32), np.float32(tuning.guide_rate), np.float32(tuning.guide_slack)
     for y in range(top, bottom):
@@ -69,8 +75,8 @@ def _average_neighbours(top: int, bottom: int, cleaned: Array, guides: Array, di
                     for c in range(8):
                         steps[c] += np.float32(weight) * (guides[v, u, c] - guides[y, x, c])
             for first in range(0, 8, 4):
-                noise = cleaned[y, x, first + 3] = guides[y, x, first + 3]
                 squares = steps[first] ** 2 + steps[first + 1] ** 2 + steps[first + 2] ** 2
-                scale = 1 / math.sqrt(total * total + squares / (tuning.guide_limit * noise + 1e-9))
+                scale = 1 / math.sqrt(total * total + squares / (tuning.guide_limit * noise[y, x, first // 4] + 1e-9))
                 for c in range(first, first + 3):
                     cleaned[y, x, c] = guides[y, x, c] + scale * steps[c]
+                cleaned[y, x, first + 3] = guides[y, x, first + 3]

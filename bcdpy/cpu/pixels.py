@@ -19,6 +19,15 @@ def sum3(image: Array, y: int, x: int) -> float:
 
 
 @leaf
+def squared_step(image: Array, y: int, x: int, v: int, u: int, first: int) -> float:
+    """Between two pixels, over three channels from `first` on."""
+    a = image[v, u, first] - image[y, x, first]
+    b = image[v, u, first + 1] - image[y, x, first + 1]
+    c = image[v, u, first + 2] - image[y, x, first + 2]
+    return a * a + b * b + c * c
+
+
+@leaf
 def _sorted3(a: float, b: float, c: float) -> tuple[float, float, float]:
     return min(min(a, b), c), max(min(a, b), min(max(a, b), c)), max(max(a, b), c)
 

@@ -4,6 +4,7 @@ Images are (height, width, channels). A covariance has six channels: rr, gg, bb,
 Input is assumed finite, with samples in every pixel and at least 24 pixels a side.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ def denoise(stats, quality="default"):
         pilot, variance = collaborate(remove_skew(scale, stages), tuning.first)
         estimate, _ = collaborate(shrink(scale, pilot, variance, stages), tuning.second, pilot, variance)
         result = estimate if result is None else merge(estimate, result, variance, stages)
+    result = polish(result, variance, pyramid[0], stages)
     result = np.where(color < 0, result, lift(result, variance, stages)) + color * (1 - share)
     result = return_energy(result, level.color - color, pyramid[0], stages)
     return result[: stats.height, : stats.width] / exposure
@@ -79,17 +81,10 @@ def tame_fireflies(color, noise, stages):
 
 def clean_guides(level, stages):
     """Average each pixel's guides with those of its eight neighbours that differ by no more than noise."""
-    height, width, _ = level.color.shape
-    guides = [(level.albedo, total(level.albedo_noise)), (level.normal, total(level.normal_noise))]
-
-    def moved(image, dy, dx, mode="edge"):
-        return np.pad(image, ((1, 1), (1, 1), (0, 0)), mode)[1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
-
+    guides = [(mean, noise + stages.guide_pooling * box(noise, 3)) for mean, noise in guides_of(level)]
     weights = {}
     for dy, dx in ((0, 1), (1, -1), (1, 0), (1, 1)):
-        distance = sum(
-            total((moved(mean, dy, dx) - mean) ** 2) / (moved(noise, dy, dx) + noise + 2e-4) for mean, noise in guides
-        )
+        distance = guide_distance(guides, dy, dx, 2e-4)
         weight = np.exp(-stages.guide_rate * (box(distance, 3) - stages.guide_slack).clip(0))
         weights[dy, dx] = weight * moved(np.ones_like(weight), dy, dx, "constant")
         weights[-dy, -dx] = moved(weight, -dy, -dx, "constant")
@@ -240,6 +235,20 @@ def merge(fine, coarse, variance, stages):
     return fine + step / np.sqrt(1 + (step / limit) ** 2)
 
 
+def polish(image, variance, level, stages):
+    """Average each pixel with those neighbours that have its guides, and differ by a small part of its noise."""
+    tolerance = stages.polish_tolerance * variance * np.sqrt(variance / (total(image**2) + 1e-4)) + 1e-12
+    steps, weights = 0, 1
+    for dy, dx in set(product((-1, 0, 1), repeat=2)) - {(0, 0)}:
+        step = moved(image, dy, dx) - image
+        distance = total(step**2) / np.minimum(tolerance, moved(tolerance, dy, dx))
+        distance += guide_distance(guides_of(level), dy, dx, stages.polish_guide_floor)
+        weight = stages.polish_weight / (dy**2 + dx**2) / (1 + distance) ** 2
+        weight *= moved(np.ones_like(weight), dy, dx, "constant")
+        steps, weights = steps + weight * step, weights + weight
+    return image + steps / weights
+
+
 def lift(image, variance, stages):
     """Light is never negative, so an uncertain value near zero is more likely too low than too high."""
     by_color = stages.lift_color * ndimage.uniform_filter(image, (3, 3, 1), mode="nearest").clip(0)
@@ -261,6 +270,21 @@ def local_ratio(top, bottom, radius):
     """The ratio of two images' sums under a tent."""
     tent = radius + 1.0 - abs(np.arange(-radius, radius + 1))
     return blur(top, tent) / blur(bottom, tent)
+
+
+def guides_of(level):
+    return [(level.albedo, total(level.albedo_noise)), (level.normal, total(level.normal_noise))]
+
+
+def guide_distance(guides, dy, dx, floor):
+    return sum(
+        total((moved(mean, dy, dx) - mean) ** 2) / (moved(noise, dy, dx) + noise + floor) for mean, noise in guides
+    )
+
+
+def moved(image, dy, dx, mode="edge"):
+    height, width, _ = image.shape
+    return np.pad(image, ((1, 1), (1, 1), (0, 0)), mode)[1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
 
 
 def total(image):

@@ -1,0 +1,14 @@
+"""Launches cuda/polish.cu. The twin of bcdpy/cpu/polish.py, which describes the stage."""
+
+from bcdpy.arrays import Array
+from bcdpy.gpu.runtime import cupy
+from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.tuning import Stages
+
+VARIANTS = {"polish.cu": [stage_macros(Stages())]}
+
+
+def polish(image: Array, pilot: Array, guides: Array, tuning: Stages) -> Array:
+    out = cupy.empty_like(image)
+    launch_stage("polish.cu:polish", tuning, image.shape, image, pilot, guides, out)
+    return out
