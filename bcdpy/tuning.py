@@ -4,7 +4,7 @@ Colours are in exposed units, in which the median noisy pixel is 0.25. docs/guid
 benchmarks/fit.py fits the constants.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Pass(NamedTuple):
@@ -68,11 +68,19 @@ class Stages(NamedTuple):
     return_noise: float = 1e-5  # A pixel with less variance than this, for its squared colour, is given little.
 
 
+_SPARSE: dict[str, Any] = {"step": 5, "seed": 3, "input_vote": 0.01}
+
+
 class Tuning(NamedTuple):
     scales: int
     first: Pass
     second: Pass
     stages: Stages = Stages()
+
+    @property
+    def coarse(self) -> Pass:
+        """The first pass of every scale but the finest, where fewer seeds do nearly as well."""
+        return self.first._replace(**_SPARSE)
 
 
 # How far the local ratios reach, in pixels.
@@ -97,9 +105,9 @@ _SECOND = Pass(
 )  # fmt: skip
 
 _FAST_FIRST = _FIRST._replace(
-    step=5, seed=3, sharpenings=2,
+    **_SPARSE, sharpenings=2,
     color_rate=0.409, color_tolerance=0.112, loudness_slack=0.289, isotropic_noise=5.08, threshold=0.24,
-    threshold_growth=0.893, vote_rate=2.02, vote_floor=0.0378, input_vote=0.0104,
+    threshold_growth=0.893, vote_rate=2.02, vote_floor=0.0378,
 )  # fmt: skip
 _FAST_SECOND = _SECOND._replace(
     step=5, seed=1, search=4, spread=3,

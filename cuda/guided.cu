@@ -11,7 +11,7 @@ __device__ float4 expose_guide(const float* mean, const float* variance, Index s
 extern "C" __global__ void expose(int width, int height, int source_width, int source_height, const float* count,
                                   const float* squared_weights, const float* mean, const float* covariance,
                                   const float* albedo, const float* albedo_variance, const float* normal,
-                                  const float* normal_variance, float exposure, float* color, float* noise,
+                                  const float* normal_variance, float exposure, float* color, float2* noise,
                                   float4* guides) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
@@ -22,8 +22,10 @@ extern "C" __global__ void expose(int width, int height, int source_width, int s
                  deviation = root3(variance);
     const float3 limit = {deviation.y * deviation.z, deviation.x * deviation.z, deviation.x * deviation.y};
     store3(color + 3 * pixel.index, clip3(load3(mean + 3 * source) * exposure, -LARGEST_COLOR, LARGEST_COLOR));
-    store3(noise + 6 * pixel.index, variance);
-    store3(noise + 6 * pixel.index + 3, lesser(greater(exposed(covariance + 6 * source + 3), limit * -1), limit));
+    const float3 mixed = lesser(greater(exposed(covariance + 6 * source + 3), limit * -1), limit);
+    noise[3 * pixel.index] = {variance.x, variance.y};
+    noise[3 * pixel.index + 1] = {variance.z, mixed.x};
+    noise[3 * pixel.index + 2] = {mixed.y, mixed.z};
     guides[2 * pixel.index] = expose_guide(albedo, albedo_variance, source, of_mean);
     guides[2 * pixel.index + 1] = expose_guide(normal, normal_variance, source, of_mean);
 }

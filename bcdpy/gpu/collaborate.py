@@ -49,8 +49,8 @@ def _defines(tuning: Pass, block: _Block, second: bool) -> Defines:
 
 VARIANTS = {
     "collaborate.cu": [
-        _defines(each, _block(each), each is not tuning.first)
+        _defines(each, _block(each), each is tuning.second)
         for tuning in dict.fromkeys((*QUALITIES.values(), *UNGUIDED.values()))
-        for each in (tuning.first, tuning.second)
+        for each in dict.fromkeys((tuning.first, tuning.coarse, tuning.second))
     ]
 }

@@ -32,7 +32,7 @@ def denoise(stats, quality="default"):
     stages, level = tuning.stages, level_of(stats)
     exposure, ceiling = meter(level)
     level = level._replace(color=level.color * exposure, noise=level.noise * exposure**2)
-    block = np.lcm(tuning.first.step, tuning.second.step) * 2 ** (tuning.scales - 1)
+    block = np.lcm.reduce([tuning.first.step, tuning.coarse.step, tuning.second.step]) * 2 ** (tuning.scales - 1)
     padding = ((0, -stats.height % block), (0, -stats.width % block), (0, 0))
     level = Level(*(np.pad(image, padding, "reflect") for image in level))
 
@@ -44,7 +44,8 @@ def denoise(stats, quality="default"):
 
     result = None
     for scale in reversed(pyramid):
-        pilot, variance = collaborate(remove_skew(scale, stages), tuning.first)
+        first = tuning.first if scale is pyramid[0] else tuning.coarse
+        pilot, variance = collaborate(remove_skew(scale, stages), first)
         estimate, _ = collaborate(shrink(scale, pilot, variance, stages), tuning.second, pilot, variance)
         result = estimate if result is None else merge(estimate, result, variance, stages)
     result = polish(result, variance, pyramid[0], stages)
