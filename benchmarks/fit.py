@@ -1,150 +1,185 @@
 """Fit the guided method's constants on some scenes, and judge them on the others.
 
-    python -m benchmarks.fit SCENES REFERENCES --cycles build/cycles --judge staircase2 cycles/hair
+    python -m benchmarks.fit SCENES REFERENCES --procedural build/procedural --cycles build/cycles --device cuda \
+        --weight veach-ajar=2 garden=0 cycles/hair=0
 
-The loss adds relMSE and tone-mapped MSE, each over the peer's and squared, so that the worst cases count most. Each
-round is a Gauss-Newton step in the logarithms of the constants, and denoises every fitted case once for each constant.
-The result is printed for bcdpy/tuning.py. Look at the pictures before keeping it: `benchmarks.quality --crops`.
+The loss is the weighted mean of the logarithms of relMSE and tone-mapped MSE. A scene of weight 0 is only judged. Each
+round is a Gauss-Newton step in the logarithms of the constants, and denoises every fitted case twice for each constant:
+seconds on a GPU, and most of an hour on two cores. The result is printed for bcdpy/tuning.py. Look at the pictures
+before keeping it: `benchmarks.quality --crops`.
 """
 
 import argparse
 import json
 import math
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 import bcdpy
+from bcdpy.arrays import Array, namespace
 from bcdpy.guided import Guided
+from bcdpy.method import Frame
 from bcdpy.survey import survey
-from bcdpy.tuning import QUALITIES, Tuning
+from bcdpy.tuning import QUALITIES, UNGUIDED, Tuning
 from benchmarks import quality
+from benchmarks.variable_macros import variable_macros
 
-STEP = 0.3  # of a constant's logarithm, for its derivative
-LARGEST_MOVE = 3  # steps in one round
-DAMPINGS = (0.02, 0.1, 0.5)
+Constant: TypeAlias = tuple[str, str]  # a part of the tuning, and a field of it
+
+STEP = 0.2  # of a constant's logarithm, for its derivative
+LARGEST_MOVE = 0.8  # of a logarithm, in one round
+DAMPINGS = (0.01, 0.05, 0.2, 1.0)
+INERTIA = 3e-4  # what a factor of e from the start costs, so that a constant of no consequence stays where it is
 # These guard against rare inputs, which no scene here would show.
 HELD = {"input_vote", "guide_floor", "return_limit", "return_most", "return_gain", "return_noise"}
+TUNINGS = QUALITIES | {"no-guides": UNGUIDED["default"]}
 
 
 class Case(NamedTuple):
     name: str
     stats: bcdpy.Statistics
-    truth: np.ndarray
+    frame: Frame
+    truth: Array
     noise: np.ndarray  # the part of each measure that is the reference's own
-    peer: np.ndarray  # the peer's two measures, without that part
 
 
-def residuals(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """One row for each measure, whose squares sum to it."""
-    rows = (image - truth) / np.sqrt(truth**2 + 0.01), quality.tone_map(image) - quality.tone_map(truth)
-    return np.stack(rows).reshape(2, -1) / math.sqrt(truth.size)
+def residuals(image: Array, truth: Array) -> Array:
+    """One row for each measure, whose mean square it is."""
+    rows = (image - truth) / np.sqrt(truth * truth + 0.01), quality.tone_map(image) - quality.tone_map(truth)
+    return np.stack(rows).reshape(2, -1)
 
 
-def measures(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return np.sum(residuals(image, truth) ** 2, 1, np.float64)
+def mean_squares(rows: Array) -> np.ndarray:
+    return np.array([float((row * row).mean()) for row in rows])
+
+
+def renders(arguments: argparse.Namespace, spp: int) -> Iterator[tuple[str, bcdpy.Statistics, np.ndarray, np.ndarray]]:
+    for name, scene in json.loads(arguments.scores.read_text(encoding="utf-8")).items():
+        if name not in quality.UNAVERAGED:
+            stats = quality.scene_statistics(name, spp, scene["size"], arguments)
+            truth = quality.read_reference(arguments.references / f"{name}.exr")
+            yield name, stats, truth, np.array([scene["reference_noise"], 0])
+    for path in sorted(arguments.procedural.glob("*.exr")) if arguments.procedural else ():
+        stats = bcdpy.Statistics(**np.load(path.with_name(f"{path.stem}_{spp}.npz")))
+        yield path.stem, stats, quality.read_reference(path), np.array([quality.read_reference_noise(path), 0])
+    for path in sorted(arguments.cycles.glob(f"*_{spp}.npz")) if arguments.cycles else ():
+        name = path.stem.removesuffix(f"_{spp}")
+        halves = np.load(path.with_stem(f"{name}_reference"))["halves"].astype(np.float32)
+        truth = halves.mean(0)
+        yield f"cycles/{name}", bcdpy.Statistics(**np.load(path)), truth, mean_squares(residuals(halves[0], truth))
 
 
 def cases(arguments: argparse.Namespace) -> Iterator[Case]:
-    scenes = json.loads(arguments.scores.read_text(encoding="utf-8"))
+    device, unused = arguments.device, quality.NO_GUIDES if arguments.tuning == "no-guides" else {}
     for spp in arguments.spp:
-        for name, scene in scenes.items():
-            if name not in quality.UNAVERAGED:
-                stats = replace(quality.scene_statistics(name, spp, scene["size"], arguments), histogram=None)
-                truth = quality.read_reference(arguments.references / f"{name}.exr").astype(np.float32)
-                peer = np.array([scene["spp"][str(spp)]["oidn"][measure] for measure in ("relmse", "display_mse")])
-                yield Case(name, stats, truth, np.array([scene["reference_noise"], 0]), peer)
-        for path in sorted(arguments.cycles.glob(f"*_{spp}.npz")) if arguments.cycles else ():
-            name = path.stem.removesuffix(f"_{spp}")
-            halves = np.load(path.with_stem(f"{name}_reference"))["halves"].astype(np.float32)
-            truth, blender = halves.mean(0), np.load(path.with_stem(f"{path.stem}_blender"))["image"]
-            noise = measures(halves[0], truth)
-            yield Case(
-                f"cycles/{name}", bcdpy.Statistics(**np.load(path)), truth, noise, measures(blender, truth) - noise
-            )
+        for name, stats, truth, noise in renders(arguments, spp):
+            stats = replace(stats, histogram=None, **unused).to(device)
+            frame = survey(stats, device, stats.count.size).frame
+            yield Case(name, stats, frame, namespace(device).asarray(truth, np.float32), noise)
 
 
-def denoise(case: Case, tuning: Tuning) -> np.ndarray:
-    frame = survey(case.stats, "cpu", case.stats.count.size).frame
-    return Guided(tuning).denoise(case.stats, frame, lambda done: None)
+def errors(case: Case, tuning: Tuning) -> Array:
+    return residuals(Guided(tuning).denoise(case.stats, case.frame, lambda done: None), case.truth)
 
 
-def ratios(case: Case, tuning: Tuning) -> np.ndarray:
-    return (measures(denoise(case, tuning), case.truth) - case.noise) / case.peer
+def measures(case: Case, tuning: Tuning) -> np.ndarray:
+    return mean_squares(errors(case, tuning)) - case.noise
 
 
-def constants(tuning: Tuning) -> dict[tuple[str, str], float]:
-    """Those that are fitted, by part and name. A zero turns a term off, and stays.
+def softened_errors(case: Case, tuning: Tuning) -> Array:
+    """Otherwise the fit chases a handful of pixels, which the next seed would put elsewhere."""
+    return np.arcsinh(errors(case, tuning))
 
-    Another quality fits only the constants in which it differs from the default.
-    """
+
+def value(tuning: Tuning, constant: Constant) -> float:
+    return getattr(getattr(tuning, constant[0]), constant[1])
+
+
+def free_constants(tuning: Tuning) -> list[Constant]:
+    """A zero turns a term off, and stays. Another tuning fits only those in which it differs from the default."""
     default = QUALITIES["default"]
-    return {
-        (part, name): value
-        for part in ("first", "second", "stages")
-        for name, value in getattr(tuning, part)._asdict().items()
-        if type(value) is float and value
-        if (
-            name not in HELD
-            if tuning.first.step == default.first.step
-            else value != getattr(getattr(default, part), name)
-        )
-    }
+    every = [(part, name) for part in ("first", "second", "stages") for name in getattr(tuning, part)._fields]
+    return [
+        constant
+        for constant in every
+        if type(own := value(tuning, constant)) is float and own and constant[1] not in HELD
+        if tuning is default or own != value(default, constant)
+    ]
 
 
-def moved(tuning: Tuning, steps: np.ndarray) -> Tuning:
-    for ((part, name), value), step in zip(constants(tuning).items(), steps, strict=True):
-        changed = getattr(tuning, part)._replace(**{name: float(f"{value * math.exp(STEP * step):.3g}")})
-        tuning = tuning._replace(**{part: changed})
+def moved(tuning: Tuning, constants: list[Constant], logarithms: np.ndarray) -> Tuning:
+    for (part, name), logarithm in zip(constants, logarithms, strict=True):
+        changed = float(f"{value(tuning, (part, name)) * math.exp(logarithm):.3g}")
+        tuning = tuning._replace(**{part: getattr(tuning, part)._replace(**{name: changed})})
     return tuning
 
 
-def gram(case: Case, tuning: Tuning) -> np.ndarray:
-    """The products of the residuals' derivatives, with the residuals themselves as the last row and column."""
-    count, here = len(constants(tuning)), residuals(denoise(case, tuning), case.truth)
-    rows = np.empty((2, count + 1, here.shape[1]), np.float32)
-    for index, steps in enumerate(np.eye(count)):
-        rows[:, index] = residuals(denoise(case, moved(tuning, steps)), case.truth) - here
-    rows[:, count] = here
-    weights = (np.sum(here**2, 1) - case.noise) / case.peer**2
-    return sum(each @ each.T * weight for each, weight in zip(rows, weights, strict=True))
+def gram(case: Case, tuning: Tuning, probes: list[tuple[Tuning, Tuning]]) -> np.ndarray:
+    """For each measure, the products of the errors' derivatives, with the errors as the last row and column."""
+    slopes = [(softened_errors(case, more) - softened_errors(case, less)) / (2 * STEP) for less, more in probes]
+    rows = np.stack([*slopes, softened_errors(case, tuning)], 1)
+    return np.array([(each @ each.T).tolist() for each in rows]) / rows.shape[2]
 
 
-def improve(pool: ThreadPoolExecutor, fitted: list[Case], tuning: Tuning) -> Tuning:
-    products = np.mean(list(pool.map(lambda case: gram(case, tuning), fitted)), 0)
-    curvature, slope = products[:-1, :-1], products[:-1, -1]
-    scale = np.diag(curvature.diagonal() + 1e-3)
-    steps = [-np.linalg.solve(curvature + damping * scale, slope) for damping in DAMPINGS]
-    trials = [tuning, *(moved(tuning, step.clip(-LARGEST_MOVE, LARGEST_MOVE)) for step in steps)]
-    return min(trials, key=lambda trial: np.mean(list(pool.map(lambda case: ratios(case, trial) ** 2, fitted))))
+def improve(fitted: list[tuple[Case, float]], constants: list[Constant], start: Tuning, tuning: Tuning) -> Tuning:
+    """One round. Dividing each squared error by its present value makes the step one for their logarithms."""
+    total, unit = 2 * sum(weight for _, weight in fitted), np.eye(len(constants))
+    scaled = [(case, weight / total / measures(case, tuning)) for case, weight in fitted]
+
+    def drift(trial: Tuning) -> np.ndarray:
+        return np.log([value(trial, constant) / value(start, constant) for constant in constants])
+
+    def loss(trial: Tuning) -> float:
+        error = sum(scale @ mean_squares(softened_errors(case, trial)) for case, scale in scaled)
+        return float(error + INERTIA * drift(trial) @ drift(trial))
+
+    probes = [(moved(tuning, constants, -STEP * axis), moved(tuning, constants, STEP * axis)) for axis in unit]
+    products = np.sum([np.tensordot(scale, gram(case, tuning, probes), 1) for case, scale in scaled], 0)
+    curvature, slope = products[:-1, :-1] + INERTIA * unit, products[:-1, -1] + INERTIA * drift(tuning)
+    steps = [-np.linalg.solve(curvature * (1 + damping * unit), slope) for damping in DAMPINGS]
+    trials = [moved(tuning, constants, step.clip(-LARGEST_MOVE, LARGEST_MOVE)) for step in steps]
+    return min([tuning, *trials], key=loss)
+
+
+def print_scores(every: list[Case], weights: dict[str, float], start: Tuning, tuning: Tuning) -> None:
+    for name, weight in weights.items():
+        ratios = (measures(case, tuning) / measures(case, start) for case in every if case.name == name)
+        print(f"  {name:<18}{'fitted' if weight else 'judged'}", *(f"{a:.3f} {b:.3f}" for a, b in ratios), sep="   ")
+
+
+def name_and_weight(text: str) -> tuple[str, float]:
+    name, weight = text.split("=")
+    return name, float(weight)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     quality.add_corpus_arguments(parser)
+    parser.add_argument("--procedural", type=Path, metavar="FOLDER", help="what benchmarks.procedural wrote")
     parser.add_argument("--cycles", type=Path, metavar="FOLDER", help="what benchmarks.cycles_render wrote")
-    parser.add_argument("--judge", nargs="+", default=[], metavar="NAME", help="scenes to keep out of the fit")
-    parser.add_argument("--quality", choices=QUALITIES, default="default")
-    parser.add_argument("--rounds", type=int, default=2, help="0 only scores the constants as they are")
+    parser.add_argument("--weight", type=name_and_weight, nargs="+", default=[], metavar="NAME=WEIGHT")
+    parser.add_argument("--tuning", choices=TUNINGS, default="default")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
 
-    every, tuning = list(cases(arguments)), QUALITIES[arguments.quality]
-    if unknown := set(arguments.judge) - {case.name for case in every}:
+    every = list(cases(arguments))
+    names = dict.fromkeys((case.name for case in every), 1.0)
+    weights = names | dict(arguments.weight)
+    if unknown := weights.keys() - names.keys():
         parser.error(f"there is no scene {', '.join(sorted(unknown))}")
-    fitted = [case for case in every if case.name not in arguments.judge]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for done in range(arguments.rounds + 1):
-            tuning = improve(pool, fitted, tuning) if done else tuning
-            print(f"\nAfter {done} rounds: relMSE and tone-mapped MSE over the peer's, at {arguments.spp} samples")
-            scores = np.array(list(pool.map(ratios, every, [tuning] * len(every))))
-            for name in dict.fromkeys(case.name for case in every):
-                cells = (f"{a:.3f} {b:.3f}" for a, b in scores[[case.name == name for case in every]])
-                print(f"  {name:<20}{'judged' if name in arguments.judge else 'fitted'}", *cells, sep="   ")
+    fitted = [(case, weights[case.name]) for case in every if weights[case.name]]
+    start = tuning = TUNINGS[arguments.tuning]
+    with variable_macros() if arguments.device == "cuda" else nullcontext():
+        for done in range(1, arguments.rounds + 1):
+            tuning = improve(fitted, free_constants(start), start, tuning)
+            print(f"\nRound {done}: relMSE and tone-mapped MSE over the start's, at {arguments.spp} samples")
+            print_scores(every, weights, start, tuning)
             print(tuning, flush=True)
 
 

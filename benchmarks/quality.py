@@ -88,6 +88,12 @@ def read_reference(path: Path) -> np.ndarray:
         return file.channels()["RGB"].pixels.astype(np.float64)
 
 
+def read_reference_noise(path: Path) -> float:
+    """What benchmarks.procedural noted in a reference's header."""
+    with OpenEXR.File(str(path), header_only=True) as file:
+        return float(file.header()["referenceNoise"])
+
+
 def tone_map(image: np.ndarray) -> np.ndarray:
     return (image.clip(0) / (1 + image.clip(0))) ** (1 / 2.2)
 

@@ -62,9 +62,7 @@ def record(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
     path = arguments.folder / f"{name}.exr"
     if not path.exists():
         write_reference(path, name, arguments.reference_spp)
-    with OpenEXR.File(str(path), header_only=True) as file:
-        noise = file.header()["referenceNoise"]
-    truth, scores = quality.read_reference(path), {}
+    truth, noise, scores = quality.read_reference(path), quality.read_reference_noise(path), {}
     for spp in arguments.spp:
         stats = quality.cached(arguments.folder / f"{name}_{spp}.npz", partial(trace, name, spp))
         scores[spp] = {"oidn": score_oidn(stats, truth, noise)}
