@@ -17,7 +17,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,7 @@ class Worker:
 
     def keep(self, path: str) -> Message:
         """Put the statistics aside for `recall`, uncompressed because every render waits for this."""
-        stats = self._stats.to("cpu")
-        arrays = {f.name: value for f in fields(stats) if isinstance(value := getattr(stats, f.name), np.ndarray)}
+        arrays = self._stats.to("cpu")._arrays()
         try:
             np.savez(path, allow_pickle=False, **arrays)
         except OSError as error:

@@ -5,13 +5,13 @@
 
 `map` holds the estimate against the true error: Spearman's rank correlation over 8x8 blocks, and the ratio of the
 means. `sampling` renders each scene adaptively, and holds its denoised relMSE against that of as many even samples.
-Only even renders are cached. Both need SciPy, and Mitsuba for whatever is not cached.
+`--spp` is 16 64 256 for `map` unless given, and 128 for `sampling`. Only even renders are cached.
+Both need SciPy, and Mitsuba for whatever is not cached.
 """
 
 import argparse
 import json
 from collections.abc import Callable
-from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any
 
@@ -19,7 +19,15 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import bcdpy
-from benchmarks.quality import UNAVERAGED, read_reference, relative_error, scene_statistics, score, trace_scene
+from benchmarks.quality import (
+    UNAVERAGED,
+    add_corpus_arguments,
+    read_reference,
+    relative_error,
+    scene_statistics,
+    score,
+    trace_scene,
+)
 
 BLOCK = 8
 
@@ -78,13 +86,9 @@ def print_row(label: str, cells: list[Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=TABLES)
-    parser.add_argument("scenes", type=Path)
-    parser.add_argument("references", type=Path)
-    parser.add_argument("--scores", type=Path, default=Path(__file__).with_name("scores.json"))
-    parser.add_argument("--cache", type=Path, default=Path("build/corpus"), help="keeps statistics as NAME_SPP.npz")
-    parser.add_argument("--spp", type=int, nargs="+", help="default: 16 64 256 for map, and 128 for sampling")
+    add_corpus_arguments(parser)
+    parser.set_defaults(spp=None)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="scenes; by default all that are averaged")
-    parser.add_argument("--variant", default="llvm_ad_rgb", help="Mitsuba's; cuda_ad_rgb traces on the GPU")
     arguments = parser.parse_args()
 
     scenes = json.loads(arguments.scores.read_text(encoding="utf-8"))

@@ -6,7 +6,6 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import fields, replace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -29,12 +28,8 @@ def mirror_array(array: Array, width: int, height: int) -> Array:
     return array
 
 
-def arrays_of(stats: Statistics) -> dict[str, Array]:
-    return {field.name: array for field in fields(stats) if hasattr(array := getattr(stats, field.name), "shape")}
-
-
 def mirror(stats: Statistics, width: int, height: int) -> Statistics:
-    return replace(stats, **{name: mirror_array(array, width, height) for name, array in arrays_of(stats).items()})
+    return stats._map(lambda array: mirror_array(array, width, height))
 
 
 def seconds(work: Callable[[], object], device: str, *, warm_up: bool = True) -> float:

@@ -22,7 +22,6 @@ from PIL import Image, ImageDraw
 
 import bcdpy
 from benchmarks import oidn
-from benchmarks.measuring import arrays_of
 
 Scores: TypeAlias = dict[str, float]  # by measure
 Table: TypeAlias = dict[str, dict[str, Scores]]  # by row, then by scene
@@ -66,7 +65,7 @@ def cached(path: Path, trace: Callable[[], bcdpy.Statistics]) -> bcdpy.Statistic
         stats = trace()
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial.npz")
-        np.savez(partial, allow_pickle=False, **arrays_of(stats))
+        np.savez(partial, allow_pickle=False, **stats._arrays())
         partial.replace(path)
     with np.load(path) as arrays:
         return bcdpy.Statistics(**arrays)

@@ -72,7 +72,8 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS_AT_ONCE)
     load_area(shared.area, width, height, color, noise, guides, pilot);
 
     // After a shuffle, the compiler knows that a warp takes the branch below as one.
-    const int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0), left = warp % SEEDS_X * STEP, top = warp / SEEDS_X * STEP;
+    const int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0);
+    const int left = warp % SEEDS_X * STEP, top = warp / SEEDS_X * STEP;
     const int room_x = width - blockIdx.x * SPAN_X, room_y = height - blockIdx.y * SPAN_Y;
     const int2 seed = {width - room_x + left + SEED, height - room_y + top + SEED};
     if (left < room_x && top < room_y)

@@ -81,7 +81,9 @@ struct alignas(16) Scratch {
 };
 
 // Callers keep a pointer for each lane and add only constants to it, which then cost no instructions.
-__device__ inline float3 load_residual(const float* red) { return {red[0], red[RESIDUAL_PLANE], red[2 * RESIDUAL_PLANE]}; }
+__device__ inline float3 load_residual(const float* red) {
+    return {red[0], red[RESIDUAL_PLANE], red[2 * RESIDUAL_PLANE]};
+}
 
 struct Shared {
     Area area;

@@ -46,7 +46,8 @@ __device__ inline void measure_energy(float (&energy)[ROWS], const Area& area, i
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
         // A much noisier patch, such as a light's edge, passes every other test and would flood the group.
-        const float loudness = (variance[row] + variance[row + 1] + variance[row + 2] + 1e-2f) * reciprocal(seed_variance);
+        const float loudness =
+            (variance[row] + variance[row + 1] + variance[row + 2] + 1e-2f) * reciprocal(seed_variance);
         energy[row] = fmaxf(__logf(loudness) - LOUDNESS_SLACK, 0.0f) + COLOR_RATE / 9 * color[row] +
                       NORMAL_RATE * fmaxf(normal[row] * (1.0f / 9) - NORMAL_SLACK, 0.0f);
     }

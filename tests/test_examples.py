@@ -12,7 +12,6 @@ from PIL import Image
 
 import bcdpy
 from bcdpy.arrays import move
-from benchmarks.measuring import arrays_of
 from benchmarks.quality import relative_error
 from examples import path_tracer
 
@@ -60,7 +59,7 @@ def grey_corpus(tmp_path):
     rng = np.random.default_rng(0)
     with bcdpy.Accumulator(48, 32, "cpu") as film:
         film.add_tile(rng.exponential(0.3, (32, 48, 16, 3)))
-        np.savez(tmp_path / "grey_16.npz", **arrays_of(film.statistics()))
+        np.savez(tmp_path / "grey_16.npz", **film.statistics()._arrays())
     OpenEXR.File({}, {"RGB": np.full((32, 48, 3), 0.3, np.float32)}).write(str(tmp_path / "grey.exr"))
     scores = {"grey": {"size": [48, 32], "reference_noise": 0, "spp": {"16": {"oidn": PEER}}}}
     (tmp_path / "scores.json").write_text(json.dumps(scores))
