@@ -45,27 +45,29 @@ class Pass(NamedTuple):
 class Stages(NamedTuple):
     """The stages around the filter."""
 
-    firefly_excess: float = 4.15  # how many times its neighbours' deviation a pixel keeps
-    firefly_significance: float = 4.62  # a pixel whose squared distance is more variances than this is a highlight
-    guide_pooling: float = 0.5  # how much of the mean variance around a pixel's guides is added to their own
-    guide_rate: float = 0.768  # how fast a neighbour's weight falls once its distance passes ...
-    guide_slack: float = 1.77  # ... this many variances
-    guide_limit: float = 3.0  # the largest squared change to a guide, in variances
-    skew_share: float = 0.282  # how much of a pixel's surplus deviation is taken off its colour
-    shrink_rate: float = 1.4  # how hard a pixel is drawn to the pilot, by its variance over its group's
-    shrink_doubt: float = 26.7  # how little noisy pixels say about the light that shrinking lost
-    merge_gain: float = 1.08
-    merge_doubt: float = 2.78  # how fast trust in the coarse scale falls as it disagrees
-    merge_noise_limit: float = 0.319  # the largest correction, in deviations
-    polish_weight: float = 0.65  # of an equal neighbour; half that on a diagonal
-    polish_tolerance: float = 0.8  # the squared step at which it falls to a quarter, in variances times relative noise
-    polish_guide_floor: float = 1e-3  # the variance that even noiseless guides are allowed
-    lift_color: float = 0.085  # Dark pixels are kept off zero by this share of their surroundings ...
-    lift_noise: float = 1.13  # ... or of their deviation, whichever is less.
+    firefly_excess: float = 3.34  # how many times its neighbours' deviation a pixel keeps
+    firefly_significance: float = 2.89  # a pixel whose squared distance is more variances than this is a highlight
+    guide_pooling: float = 0.59  # how much of the mean variance around a pixel's guides is added to their own
+    guide_rate: float = 0.815  # how fast a neighbour's weight falls once its distance passes ...
+    guide_slack: float = 1.17  # ... this many variances
+    guide_limit: float = 5.25  # the largest squared change to a guide, in variances
+    skew_share: float = 0.224  # how much of a pixel's surplus deviation is taken off its colour
+    shrink_rate: float = 1.53  # how hard a pixel is drawn to the pilot, by its variance over its group's
+    shrink_doubt: float = 25.2  # how little noisy pixels say about the light that shrinking lost
+    merge_gain: float = 1.13
+    merge_doubt: float = 4.25  # how fast trust in the coarse scale falls as it disagrees
+    merge_noise_limit: float = 0.409  # the largest correction, in deviations
+    polish_weight: float = 0.874  # of an equal neighbour; half that on a diagonal
+    polish_tolerance: float = (
+        0.285  # the squared step at which it falls to a quarter, in variances times relative noise
+    )
+    polish_guide_floor: float = 0.000591  # the variance that even noiseless guides are allowed
+    lift_color: float = 0.0371  # Dark pixels are kept off zero by this share of their surroundings ...
+    lift_noise: float = 1.06  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result ...
     return_most: float = 120.0  # ... and at most this much, since fireflies that touch raise each other's results
     return_gain: float = 1.5
-    return_noise: float = 1e-5  # A pixel with less variance than this, for its squared colour, is given little.
+    return_noise: float = 1e-05  # A pixel with less variance than this, for its squared colour, is given little.
 
 
 _SPARSE: dict[str, Any] = {"step": 5, "seed": 3, "input_vote": 0.01}
@@ -89,39 +91,41 @@ LARGEST_COLOR = 1e12  # Brighter pixels pass through untouched, so that squares 
 
 _FIRST = Pass(
     step=3, seed=1, search=4, spread=2,
-    color_rate=0.58, color_tolerance=0.0377, normal_rate=0.0727, normal_slack=10.8, loudness_slack=0.306,
-    position_ridge=0.705, albedo_ridge=0.000684, normal_ridge=0.00524, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
+    color_rate=0.492, color_tolerance=0.0226, normal_rate=0.0411, normal_slack=8.34, loudness_slack=0.185,
+    position_ridge=0.729, albedo_ridge=0.000621, normal_ridge=0.00334, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
     albedo_prior=0.0,
-    isotropic_noise=3.32, threshold=0.361, threshold_growth=0.863, threshold_power=0.0, sharpenings=3,
-    vote_rate=1.68, vote_falloff=0.0, vote_floor=0.148, input_vote=0.0,
+    isotropic_noise=0.494, threshold=0.604, threshold_growth=1.02, threshold_power=0.0, sharpenings=3,
+    vote_rate=1.77, vote_falloff=0.0, vote_floor=0.182, input_vote=0.0,
 )  # fmt: skip
 _SECOND = Pass(
     step=3, seed=0, search=6, spread=2,
-    color_rate=4.9, color_tolerance=0.55, normal_rate=0.016, normal_slack=0.0, loudness_slack=2.84,
-    position_ridge=122.0, albedo_ridge=0.169, normal_ridge=2.05, albedo_noise_ridge=20.6, normal_noise_ridge=15.1,
-    albedo_prior=0.87,
-    isotropic_noise=0.0001, threshold=0.109, threshold_growth=2.6, threshold_power=0.0369, sharpenings=2,
-    vote_rate=1.02, vote_falloff=0.145, vote_floor=0.00256, input_vote=0.001,
+    color_rate=3.2, color_tolerance=0.287, normal_rate=0.0126, normal_slack=0.0, loudness_slack=3.7,
+    position_ridge=110.0, albedo_ridge=0.492, normal_ridge=1.57, albedo_noise_ridge=23.9, normal_noise_ridge=15.0,
+    albedo_prior=0.942,
+    isotropic_noise=0.000124, threshold=0.0921, threshold_growth=3.17, threshold_power=0.00764, sharpenings=2,
+    vote_rate=0.774, vote_falloff=0.234, vote_floor=0.0039, input_vote=0.001,
 )  # fmt: skip
 
 _FAST_FIRST = _FIRST._replace(
-    **_SPARSE, sharpenings=2,
-    color_rate=0.409, color_tolerance=0.112, loudness_slack=0.289, isotropic_noise=5.08, threshold=0.24,
-    threshold_growth=0.893, vote_rate=2.02, vote_floor=0.0378,
+    **_SPARSE, search=2, sharpenings=2,
+    color_rate=0.251, color_tolerance=0.0776, loudness_slack=0.496, isotropic_noise=0.301, threshold=0.573,
+    threshold_growth=0.928, vote_rate=2.25, vote_floor=0.103,
 )  # fmt: skip
 _FAST_SECOND = _SECOND._replace(
     step=5, seed=1, search=4, spread=3,
-    color_rate=2.91, color_tolerance=1.39, albedo_ridge=0.239, normal_ridge=1.72, threshold=0.0987,
-    threshold_growth=3.06, vote_rate=1.82, vote_falloff=0.0088, vote_floor=0.00463, input_vote=0.00526,
+    color_rate=1.36, color_tolerance=0.803, albedo_ridge=0.931, normal_ridge=1.11, threshold=0.119,
+    threshold_growth=3.24, vote_rate=1.92, vote_falloff=0.0145, vote_floor=0.0098, input_vote=0.00526,
 )  # fmt: skip
 
 QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND)}
 
 # Without guides, only the colour tells patches apart, so it has to be stricter.
-UNGUIDED = QUALITIES | {
-    "default": Tuning(
-        3,
-        _FIRST._replace(color_rate=1.05, color_tolerance=0.022, loudness_slack=0.12, threshold=0.342, vote_floor=0.06),
-        _SECOND._replace(color_rate=6.9, threshold_power=0.015, vote_rate=0.82, vote_falloff=0.28, vote_floor=1e-3),
-    )
-}
+_UNGUIDED_FIRST = _FIRST._replace(
+    color_rate=0.976, color_tolerance=0.019, loudness_slack=0.0639, threshold=0.537, vote_floor=0.0777,
+)  # fmt: skip
+_UNGUIDED_SECOND = _SECOND._replace(
+    color_rate=2.74, color_tolerance=0.0866, position_ridge=156.0, threshold_power=0.00251,
+    vote_rate=0.696, vote_falloff=0.328, vote_floor=0.00295,
+)  # fmt: skip
+
+UNGUIDED = QUALITIES | {"default": Tuning(3, _UNGUIDED_FIRST, _UNGUIDED_SECOND)}
