@@ -58,9 +58,7 @@ class Stages(NamedTuple):
     merge_doubt: float = 4.25  # how fast trust in the coarse scale falls as it disagrees
     merge_noise_limit: float = 0.409  # the largest correction, in deviations
     polish_weight: float = 0.874  # of an equal neighbour; half that on a diagonal
-    polish_tolerance: float = (
-        0.285  # the squared step at which it falls to a quarter, in variances times relative noise
-    )
+    polish_tolerance: float = 0.285  # the squared step that quarters it, in variances times relative noise
     polish_guide_floor: float = 0.000591  # the variance that even noiseless guides are allowed
     lift_color: float = 0.0371  # Dark pixels are kept off zero by this share of their surroundings ...
     lift_noise: float = 1.06  # ... or of their deviation, whichever is less.
