@@ -1,5 +1,6 @@
 """What `denoise` does around the methods: arguments, strength, progress, threads, tiles and memory."""
 
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,6 +77,19 @@ def test_cancelling_stops_at_once(device, method, limit):
     with pytest.raises(bcdpy.Cancelled):
         bcdpy.denoise(cornell(), method, device=device, progress=lambda done: seen.append(done) or done < limit)
     assert seen[-2] < 0.1 <= seen[-1] < 1
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.7])
+def test_cancelling_leaves_no_thread_behind(limit):
+    with pytest.raises(bcdpy.Cancelled):
+        bcdpy.denoise(cornell(96, 96), device="cpu", threads=3, progress=lambda done: done < limit)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bcdpy")]
+
+
+def test_a_failure_at_a_coarse_scale_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr("bcdpy.cpu.pyramid.halve", lambda level: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        bcdpy.denoise(cornell(), device="cpu")
 
 
 @pytest.mark.parametrize("method", METHODS)

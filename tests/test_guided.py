@@ -59,6 +59,21 @@ def test_albedo_keeps_texture_that_the_noise_hides(device):
     assert relative_mse(guided, albedo) < relative_mse(blind, albedo) / 5
 
 
+def test_the_grain_of_a_blurred_albedo_is_not_copied_into_the_colour(device):
+    through_lens = np.arange(64)[:, None] + np.random.default_rng(0).uniform(-24, 24, (48, 64, 16))
+    albedo = np.where(through_lens < 32, 0.8, 0.2)[..., None].repeat(3, 3)
+    truth = np.interp(np.arange(64), (8, 56), (0.8, 0.2))[:, None]
+    stats = renders.accumulated(albedo * renders.samples_of(np.ones((48, 64, 3)), 16), albedo=albedo)
+    assert np.diff(bcdpy.denoise(stats, device=device) / truth, axis=0).std() < 0.035
+
+
+def test_a_very_noisy_wall_does_not_ripple(device):
+    found_the_light = np.random.default_rng(1).random((48, 64, 16, 1)) < 0.1
+    samples = renders.samples_of(np.full((48, 64, 3), 3), 16) * found_the_light
+    image = bcdpy.denoise(renders.accumulated(samples, albedo=np.ones_like(samples)), device=device)
+    assert np.diff(image / 0.3, 2, axis=0).std() < 0.015
+
+
 def test_guides_without_variances_are_used(device):
     stats = without(cornell(48, 48), "albedo_variance", "normal_variance")
     assert_matches_oracle(bcdpy.denoise(stats, device=device), stats)

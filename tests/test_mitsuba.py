@@ -15,6 +15,8 @@ mi = pytest.importorskip("mitsuba")
 
 from bcdpy.mitsuba import render  # noqa: E402
 from benchmarks.adaptive import rank_correlation  # noqa: E402
+from benchmarks.procedural.props import Stage  # noqa: E402
+from benchmarks.procedural.scenes import SCENES  # noqa: E402
 from data.cornell_scene import load_scene  # noqa: E402
 from examples import mitsuba_scene  # noqa: E402
 
@@ -136,3 +138,13 @@ def test_wrong_arguments_are_named(variant):
     mi.set_variant("scalar_rgb")
     with pytest.raises(bcdpy.ArgumentError, match="it is scalar_rgb"):
         render(None, 1)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_procedural_scene_is_lit_and_in_view(name):
+    mi.set_variant("scalar_rgb")
+    stage = Stage(32, 18)
+    SCENES[name](stage)
+    image = np.array(mi.render(stage.load(), spp=16))
+    assert np.isfinite(image).all()
+    assert (image.sum(2) > 0).mean() > 0.5
