@@ -115,7 +115,10 @@ _FAST_SECOND = _SECOND._replace(
     threshold_growth=3.24, vote_rate=1.92, vote_falloff=0.0145, vote_floor=0.0098, input_vote=0.00526,
 )  # fmt: skip
 
-QUALITIES = {"default": Tuning(3, _FIRST, _SECOND), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND)}
+QUALITIES = {
+    "default": Tuning(3, _FIRST, _SECOND),
+    "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND, Stages(skew_share=0.3)),
+}
 
 # Without guides, only the colour tells patches apart, so it has to be stricter.
 _UNGUIDED_FIRST = _FIRST._replace(

@@ -2,12 +2,12 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import cupy, empty
-from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.gpu.stages import STAGE_VARIANTS, launch_stage
 from bcdpy.level import Level
 from bcdpy.statistics import Statistics
 from bcdpy.tuning import Stages
 
-VARIANTS = {"guided.cu": [stage_macros(Stages())]}
+VARIANTS = {"guided.cu": STAGE_VARIANTS}
 
 
 def expose(stats: Statistics, exposure: float, height: int, width: int) -> Level:

@@ -2,10 +2,10 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import cupy
-from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.gpu.stages import STAGE_VARIANTS, launch_stage
 from bcdpy.tuning import Stages
 
-VARIANTS = {"guides.cu": [stage_macros(Stages())]}
+VARIANTS = {"guides.cu": STAGE_VARIANTS}
 
 
 def clean_guides(guides: Array, tuning: Stages) -> Array:

@@ -2,11 +2,11 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import empty
-from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.gpu.stages import STAGE_VARIANTS, launch_stage
 from bcdpy.level import Level
 from bcdpy.tuning import Stages
 
-VARIANTS = {"outliers.cu": [stage_macros(Stages())]}
+VARIANTS = {"outliers.cu": STAGE_VARIANTS}
 
 
 def _per_pixel(name: str, channels: int, tuning: Stages, level: Level, *others: Array) -> Array:

@@ -2,10 +2,10 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import cupy
-from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.gpu.stages import STAGE_VARIANTS, launch_stage
 from bcdpy.tuning import Stages
 
-VARIANTS = {"polish.cu": [stage_macros(Stages())]}
+VARIANTS = {"polish.cu": STAGE_VARIANTS}
 
 
 def polish(image: Array, pilot: Array, guides: Array, tuning: Stages) -> Array:

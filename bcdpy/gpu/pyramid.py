@@ -2,11 +2,11 @@
 
 from bcdpy.arrays import Array
 from bcdpy.gpu.runtime import empty
-from bcdpy.gpu.stages import launch_stage, stage_macros
+from bcdpy.gpu.stages import STAGE_VARIANTS, launch_stage
 from bcdpy.level import Level
 from bcdpy.tuning import Stages
 
-VARIANTS = {"pyramid.cu": [stage_macros(Stages())]}
+VARIANTS = {"pyramid.cu": STAGE_VARIANTS}
 
 
 def halve(level: Level) -> Level:

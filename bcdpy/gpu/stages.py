@@ -5,12 +5,15 @@ from typing import Any
 
 from bcdpy.gpu.runtime import launch_per_pixel, macros
 from bcdpy.gpu.source import Defines
-from bcdpy.tuning import LARGEST_COLOR, Stages
+from bcdpy.tuning import LARGEST_COLOR, QUALITIES, Stages
 
 
 @cache
 def stage_macros(tuning: Stages) -> Defines:
     return (*macros(tuning), ("LARGEST_COLOR", LARGEST_COLOR))
+
+
+STAGE_VARIANTS = [stage_macros(tuning.stages) for tuning in QUALITIES.values()]
 
 
 def launch_stage(kernel: str, tuning: Stages, shape: tuple[int, ...], *arguments: Any) -> None:
