@@ -16,7 +16,15 @@ from bcdpy.errors import OutOfMemoryError
 # Every relaxation except the two that assume no NaN and no Inf.
 FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
 unsigned = numba.uint64  # As an index, it spares the test for a negative one.
-_OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # A helper that stays a call is optimised twice, alone and within the kernel, and the two copies round differently.
+    # The process that compiles would run one, and those that load the kernel from disk the other.
+    "forceinline": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
