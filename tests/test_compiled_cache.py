@@ -12,7 +12,8 @@ DENOISE = """
 import sys
 import numpy as np
 import bcdpy
-stats = bcdpy.read_statistics("data/cornell.exr").crop(x=160, y=140, width=96, height=64)
+from tests.renders import cornell
+stats = cornell(96, 64, x=160, y=140)
 np.save(sys.argv[1], bcdpy.denoise(stats, device="cpu"))
 """
 

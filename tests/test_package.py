@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import bcdpy
+from tests.renders import cornell
 
 pytest.importorskip("hatchling")
 
@@ -97,7 +98,7 @@ def test_an_installation_holds_every_module_and_kernel(route, checkout, tmp_path
 
 
 def test_the_installed_command_denoises_as_the_checkout_does(checkout, tmp_path):
-    stats = bcdpy.read_statistics(ROOT / "data/cornell.exr").crop(x=160, y=140, width=96, height=64)
+    stats = cornell(96, 64, x=160, y=140)
     bcdpy.write_statistics(tmp_path / "render.exr", stats)
     expected = bcdpy.denoise(stats, device="cpu")
     site = install(wheel(checkout), tmp_path)
