@@ -35,11 +35,11 @@ class _Cut(NamedTuple):
 def plan_tiles(area: Region, pixels: int, margin: int, alignment: int) -> list[Tile]:
     """The tiling that reads least, with at most `pixels` pixels a tile.
 
-    Each tile reads `margin` pixels around what it keeps, and starts a multiple of `alignment` from the area's corner.
+    Each tile reads at least `margin` pixels around what it keeps, and starts a multiple of `alignment` from the
+    area's corner.
     """
     if area.width * area.height <= pixels:
         return [Tile(area, area)]
-    margin += -margin % alignment
     across, down = _cuts(area.width, margin, alignment), _cuts(area.height, margin, alignment)
     fitting = [(columns, rows) for columns in across for rows in down if columns.longest * rows.longest <= pixels]
     if not fitting:
@@ -61,7 +61,7 @@ def _cuts(length: int, margin: int, alignment: int) -> list[_Cut]:
     for size in sorted({max(-(-blocks // count), least) for count in range(1, blocks + 1)}, reverse=True):
         pieces = []
         for start, end in pairwise([*range(0, length, size * alignment), length]):
-            first, last = max(start - margin, 0), min(end + margin, length)
+            first, last = max(start - margin, 0) // alignment * alignment, min(end + margin, length)
             pieces.append((first, last - first, start, end - start))
         lengths = [piece[1] for piece in pieces]
         cuts.append(_Cut(pieces, max(lengths), sum(lengths)))
