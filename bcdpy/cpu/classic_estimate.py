@@ -12,7 +12,7 @@ from bcdpy.cpu.runtime import kernel, leaf, unsigned
 from bcdpy.cpu.threads import in_parallel, over_rows
 from bcdpy.method import Report
 
-_GROUPS_A_TASK = 8 * LANES
+_COLUMNS_A_GROUP = 5  # A task sums into whole rows, so a wider image needs more groups in each to pay for them.
 
 
 def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: ClassicOptions, report: Report) -> Array:
@@ -26,16 +26,17 @@ def estimate_large_groups(level: Level, groups: Groups, seeds: Array, options: C
     window = np.arange((2 * reach + 1) ** 2).reshape(2 * reach + 1, -1)
     layout = Layout(*(window[: 2 * half + 1, : 2 * half + 1].flatten() for half in (search, radius)))
     listed = np.flatnonzero(seeds & (groups.size > 3 * (2 * radius + 1) ** 2))
+    task_size = LANES * max(4, width // _COLUMNS_A_GROUP // LANES)
 
     def estimate(first: int) -> tuple[int, Array]:
-        batch = listed[first : first + _GROUPS_A_TASK]
+        batch = listed[first : first + task_size]
         top, bottom = max(batch[0] // width - reach, 0), min(batch[-1] // width + reach + 1, height)
         band, group = np.zeros((bottom - top, width, 4), np.float32), Group.allocate(search, radius)
         _estimate_groups(batch, level.colour, level.noise, groups.rows, reach, group, layout, least, top, band)
         return top, band
 
     sums, least = np.zeros((height, width, 4), np.float32), least_pivot(options)
-    tasks = range(0, len(listed), _GROUPS_A_TASK)
+    tasks = range(0, len(listed), task_size)
     for done, (top, band) in enumerate(in_parallel(estimate, tasks), 1):
         sums[top : top + len(band)] += band
         report(done / len(tasks))

@@ -8,8 +8,8 @@ import numpy as np
 from bcdpy.arrays import Array
 from bcdpy.classic import ClassicOptions, Groups, Level
 from bcdpy.cpu.classic_pyramid import clamp
-from bcdpy.cpu.lanes import LANES, above, aligned_zeros, load, splat, store
-from bcdpy.cpu.runtime import kernel, leaf, unsigned
+from bcdpy.cpu.lanes import LANES, above, load, splat, store
+from bcdpy.cpu.runtime import helper, kernel, leaf, unsigned
 from bcdpy.cpu.threads import in_parallel, over_rows
 from bcdpy.method import Report
 
@@ -18,20 +18,12 @@ _TILE_WIDTH = 8 * LANES  # with the rim that only serves the patches inside it
 
 
 def select_similar_patches(level: Level, options: ClassicOptions, report: Report) -> Groups:
-    height, width, bins = level.histogram.shape
+    height, width, _ = level.histogram.shape
     search, radius = options.search_radius, options.patch_radius
     rows, size = np.zeros((2 * search + 1, height, width), np.uint64), np.empty((height, width), np.int32)
 
     def compare_tile(corner: tuple[int, int]) -> None:
-        top, left = corner
-        lines, columns = min(_TILE_HEIGHT + 2 * radius, height - top), min(_TILE_WIDTH, width - left)
-        padded = columns + -columns % LANES
-        planes = np.empty((lines + search, bins + 1, padded + 2 * search), np.float32)
-        _pack_histograms(planes, level.histogram, level.count, top, left - search)
-        peaks = np.zeros((lines + search, padded // LANES, bins), np.float32)
-        _find_peaks(peaks, level.histogram, top, left, search)
-        excess = aligned_zeros(2 * search + 1, lines + 1, padded)  # The sums of the last patches read past their line.
-        _compare_patches(rows, planes, peaks, excess, top, left, radius, options.distance_threshold)
+        _compare_tile(rows, level.histogram, level.count, *corner, radius, options.distance_threshold)
 
     corners = list(
         product(range(0, height - 2 * radius, _TILE_HEIGHT), range(0, width - 2 * radius, _TILE_WIDTH - 2 * radius))
@@ -66,6 +58,22 @@ def list_members(rows: Array, y: int, x: int, members: Array) -> np.int64:
 
 
 @kernel
+def _compare_tile(
+    rows: Array, histogram: Array, count: Array, top: int, left: int, radius: int, threshold: float
+) -> None:
+    """One kernel, scratch included, so that a tile takes the GIL only once."""
+    (height, width, bins), search = histogram.shape, len(rows) // 2
+    lines, columns = min(_TILE_HEIGHT + 2 * radius, height - top), min(_TILE_WIDTH, width - left)
+    padded = columns + -columns % LANES
+    planes = np.empty((lines + search, bins + 1, padded + 2 * search), np.float32)
+    _pack_histograms(planes, histogram, count, top, left - search)
+    peaks = np.zeros((lines + search, padded // LANES, bins), np.float32)
+    _find_peaks(peaks, histogram, top, left, search)
+    excess = np.zeros((len(rows), lines + 1, padded), np.float32)  # The sums of the last patches read past their line.
+    _compare_patches(rows, planes, peaks, excess, top, left, radius, threshold)
+
+
+@helper
 def _pack_histograms(planes: Array, histogram: Array, count: Array, top: int, left: int) -> None:
     """Each line gets a plane for each bin, and a last one for the count, so that lanes are neighbouring pixels."""
     height, width, bins = histogram.shape
@@ -77,7 +85,7 @@ def _pack_histograms(planes: Array, histogram: Array, count: Array, top: int, le
             planes[line, bins, column] = count[y, x, 0]
 
 
-@kernel
+@helper
 def _find_peaks(peaks: Array, histogram: Array, top: int, left: int, search: int) -> None:
     """For each line and run of `LANES` pixels, the most that each bin holds there or within `search` to its sides."""
     height, width, bins = histogram.shape
@@ -127,7 +135,7 @@ def _sum_patches(excess: Array, side: int) -> None:
             store(excess, (line, column), total)
 
 
-@kernel
+@helper
 def _compare_patches(
     rows: Array, planes: Array, peaks: Array, excess: Array, top: int, left: int, radius: int, threshold: float
 ) -> None:
