@@ -10,6 +10,7 @@ import argparse
 import multiprocessing
 import os
 import platform
+import statistics
 import sys
 import time
 import traceback
@@ -18,6 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Barrier
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from benchmarks.measuring import mirror, mirror_array, peak_memory, record_launc
 
 SMALL, HD, UHD, TEN_HD, UHD_8K = (640, 360), (1920, 1080), (3840, 2160), (6072, 3415), (7680, 4320)
 METHODS: dict[str, dict[str, Any]] = {"guided": {}, "fast": {"quality": "fast"}, "classic": {"method": "classic"}}
+QUARTER_HD = (960, 540)
 MEMORY_LIMIT = 2 * 10**9
 TILE_SAMPLES = 16
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -194,14 +197,14 @@ def cpu_two_cores(source: Source) -> None:
 
 
 def cpu_scaling(source: Source) -> None:
-    """CPU: one thread, and then one for each core"""
+    """CPU: one thread once, and then the median of 5 runs with one for each core"""
 
     def compare(name: str, time_on: Callable[[int], float]) -> None:
-        alone, together = time_on(1), time_on(CORES)
+        alone, together = time_on(1), statistics.median(time_on(CORES) for _ in range(5))
         report(name, ms(together), f"{alone / together:.1f} times as fast on {CORES} threads as on one")
 
     def ours(stats: bcdpy.Statistics, method: str, threads: int) -> float:
-        return seconds(denoiser(stats, method, "cpu", threads=threads), "cpu", warm_up=threads > 1)
+        return seconds(denoiser(stats, method, "cpu", threads=threads), "cpu", warm_up=False)
 
     def peer(threads: int) -> float:
         with oidn.prepared(stats, threads=threads) as denoise:
@@ -214,11 +217,33 @@ def cpu_scaling(source: Source) -> None:
     compare(label(stats, "OIDN high, with guides"), peer)
 
 
+def time_in_step(source: Source, method: str, start: Barrier) -> float:
+    compile_for_cpu(source, method)
+    denoise = denoiser(source.frame(QUARTER_HD, "cpu", method), method, "cpu", threads=1)
+    start.wait()
+    return seconds(denoise, "cpu", warm_up=False)
+
+
+def cpu_ceiling(source: Source) -> None:
+    """CPU: the speed-up of separate one-thread processes, one for each core, which wait only for the machine"""
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(CORES, context) as pool:
+
+        def frames_a_second(method: str, processes: int) -> float:
+            start = manager.Barrier(processes, timeout=300)
+            runs = [pool.submit(time_in_step, source, method, start) for _ in range(processes)]
+            return sum(1 / run.result() for run in runs)
+
+        for method in ("guided", "classic"):
+            alone, together = (statistics.median(frames_a_second(method, n) for _ in range(3)) for n in (1, CORES))
+            report(f"{method}, {CORES} processes over one", f"{together / alone:.1f}")
+
+
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (
         *(gpu_1080p, gpu_kernels, gpu_memory, gpu_accumulate, gpu_4k, gpu_linearity, gpu_from_host, gpu_8k),
-        *(cpu_two_cores, cpu_accumulate, cpu_scaling),
+        *(cpu_two_cores, cpu_accumulate, cpu_scaling, cpu_ceiling),
     )
 }
 

@@ -1,13 +1,11 @@
 """Runs kernels on threads. No result depends on how many there are."""
 
-import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from queue import PriorityQueue
 from typing import Any, TypeVar
 
 from bcdpy.errors import Cancelled
@@ -17,41 +15,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
-_LEAST_BAND, _MOST_BANDS = 16, 32  # Each task has to take the GIL, which many small ones queue for.
+_LEAST_BAND, _MOST_BANDS = 16, 16  # Each task has to take the GIL, which many small ones queue for.
 _POLL_SECONDS = 0.05
 
-
-class _Pool(ThreadPoolExecutor):
-    """Of the tasks that wait, those of the lowest rank go first."""
-
-    def __init__(self, count: int | None) -> None:
-        super().__init__(count, "bcdpy")
-        self._waiting: PriorityQueue[Any] = PriorityQueue()
-        self._order = itertools.count()
-
-    def submit(self, work: Callable[..., Result], /, *arguments: Any) -> Future[Result]:  # type: ignore[override]
-        future: Future[Result] = Future()
-        self._waiting.put((_rank.get(), next(self._order), future, work, arguments))
-        super().submit(self._run_next)
-        return future
-
-    def _run_next(self) -> None:
-        _, _, future, work, arguments = self._waiting.get()
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work(*arguments))
-            except BaseException as error:
-                future.set_exception(error)
-
-
-_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
-_rank = ContextVar("rank", default=0)
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Give the block a pool of its own: `count` threads, or one for each core that this process may use."""
-    with _Pool(count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())) as pool:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ThreadPoolExecutor(count or cores, "bcdpy") as pool:
         token = _pool.set(pool)
         try:
             yield
@@ -74,7 +48,7 @@ def over_rows(rows_kernel: Callable[..., Result], height: int, *arguments: Any) 
 def both_scales(
     finer: Callable[[Report], Result], coarser: Callable[[Report], Other], report: Report
 ) -> tuple[Result, Other]:
-    """The coarser scales get the threads that the finer one leaves idle, between its stages and at their ends."""
+    """The scales share the pool, so that each fills the gaps between the other's stages."""
     ended, reached = threading.Event(), 0.0
 
     def note(done: float) -> None:
@@ -83,11 +57,9 @@ def both_scales(
         if ended.is_set():
             raise Cancelled("the finer scale has failed or was cancelled")
 
-    context = copy_context()
-    context.run(_rank.set, _rank.get() + 1)
     with ThreadPoolExecutor(1, "bcdpy-scale") as feeder:
         try:
-            coarse = feeder.submit(context.run, coarser, note)
+            coarse = feeder.submit(copy_context().run, coarser, note)
             fine = finer(portion(report, 0, FINER_SHARE))
             while wait([coarse], _POLL_SECONDS).not_done:
                 portion(report, FINER_SHARE, 1)(reached)
