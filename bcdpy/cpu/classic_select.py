@@ -38,10 +38,14 @@ def choose_seeds(groups: Groups, rounds: tuple[int, ...], options: ClassicOption
     turns, seeds = np.empty(groups.size.shape, np.uint8), np.empty(groups.size.shape, np.uint8)
     round_of_rank = np.searchsorted(rounds, np.arange(256), "right").astype(np.uint8)
     skips = round(options.skip_probability * 65536)
-    over_rows(_draw_turns, len(turns), round_of_rank, options.random_order, skips, turns, seeds)
-    order = np.argsort(turns, axis=None, kind="stable")
-    rows, width = groups.rows.reshape(-1, turns.size), turns.shape[1]
-    _skip_marked(order, turns.ravel(), rows, groups.size.ravel(), width, options.patch_radius, seeds.ravel())
+    order = np.empty(turns.shape, np.int32)
+
+    def draw(top: int, bottom: int) -> None:
+        _draw_turns(top, bottom, round_of_rank, options.random_order, skips, turns, seeds)
+        order[top:bottom] = np.argsort(turns[top:bottom], kind="stable")
+
+    over_rows(draw, len(turns))
+    _skip_marked(order, turns, len(rounds), *groups, options.patch_radius, seeds)
     return seeds
 
 
@@ -218,27 +222,32 @@ def _draw_turns(
 
 
 @leaf
-def _mark_members(marks: Array, rows: Array, seed: int, width: int) -> None:
+def _mark_members(marks: Array, rows: Array, y: int, x: int) -> None:
     for j in range(len(rows)):
-        word, shift = divmod(unsigned(seed + j * width), unsigned(64))
-        marks[word] |= rows[j, seed] << shift
-        marks[word + unsigned(1)] |= rows[j, seed] >> unsigned(1) >> (unsigned(63) - shift)
+        word, shift = divmod(unsigned((y + j) * rows.shape[2] + x), unsigned(64))
+        marks[word] |= rows[j, y, x] << shift
+        marks[word + unsigned(1)] |= rows[j, y, x] >> unsigned(1) >> (unsigned(63) - shift)
 
 
 @kernel
-def _skip_marked(order: Array, turns: Array, rows: Array, size: Array, width: int, radius: int, seeds: Array) -> None:
-    """Turns `stays` into `seeds`. As on the GPU, a round's marks are seen only by later rounds. Images are flat."""
+def _skip_marked(order: Array, turns: Array, rounds: int, rows: Array, size: Array, radius: int, seeds: Array) -> None:
+    """Turns `stays` into `seeds`. `order` has each row's columns, sorted by turn.
+
+    As on the GPU, a round's marks are seen only by later rounds.
+    """
+    height, width = turns.shape
     origin = len(rows) // 2 * (width + 1)  # The marks are a bit a pixel, after room for the first pixel's window.
-    marks = np.zeros((len(turns) + 2 * origin) // 64 + 2, np.uint64)
-    large, count, turn = np.empty(len(turns), np.int32), 0, 0
-    for pixel in order:
-        if turns[pixel] != turn:
-            for k in range(count):
-                _mark_members(marks, rows, large[k], width)
-            count, turn = 0, turns[pixel]
-        word, shift = divmod(unsigned(origin + pixel), unsigned(64))
-        marked = marks[word] >> shift & unsigned(1)
-        seeds[pixel] = (seeds[pixel] or not marked) and size[pixel] > 0
-        if seeds[pixel] and size[pixel] > 3 * (2 * radius + 1) ** 2:
-            large[count] = pixel
-            count += 1
+    marks = np.zeros((turns.size + 2 * origin) // 64 + 2, np.uint64)
+    taken = np.zeros(height, np.int64)
+    for turn in range(1, rounds):
+        earlier = marks.copy()
+        for y in range(height):
+            for x in order[y, taken[y] :]:
+                if turns[y, x] != turn:
+                    break
+                taken[y] += 1
+                word, shift = divmod(unsigned(origin + y * width + x), unsigned(64))
+                marked = earlier[word] >> shift & unsigned(1)
+                seeds[y, x] = (seeds[y, x] or not marked) and size[y, x] > 0
+                if seeds[y, x] and size[y, x] > 3 * (2 * radius + 1) ** 2:
+                    _mark_members(marks, rows, y, x)
