@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import os
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -38,6 +39,11 @@ def choose_device(device: str) -> str:
 def backend(device: str, stem: str) -> ModuleType:
     """A module of the device's back end. Both back ends have the same stems, with the same functions."""
     return importlib.import_module(f"bcdpy.{'gpu' if device == 'cuda' else 'cpu'}.{stem}")
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def driver_version() -> int | None:

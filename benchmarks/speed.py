@@ -8,7 +8,6 @@ Rows print as they are measured, and a section that fails or crashes does not st
 
 import argparse
 import multiprocessing
-import os
 import platform
 import statistics
 import sys
@@ -26,7 +25,7 @@ import numpy as np
 
 import bcdpy
 from bcdpy.arrays import Array, namespace
-from bcdpy.devices import cuda_status
+from bcdpy.devices import cores, cuda_status
 from benchmarks import floors, oidn
 from benchmarks.measuring import mirror, mirror_array, peak_memory, record_launches, seconds
 
@@ -35,7 +34,7 @@ METHODS: dict[str, dict[str, Any]] = {"guided": {}, "fast": {"quality": "fast"},
 QUARTER_HD = (960, 540)
 MEMORY_LIMIT = 2 * 10**9
 TILE_SAMPLES = 16
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = cores()
 
 
 @dataclass

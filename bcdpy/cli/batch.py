@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from bcdpy.cli.console import Console, count_of
 from bcdpy.cli.program import DONE, FAILED
-from bcdpy.devices import choose_device, cuda_status, driver_version
+from bcdpy.devices import choose_device, cores, cuda_status, driver_version
 from bcdpy.errors import BcdError, Cancelled
 from bcdpy.io import exr
 from bcdpy.io.denoising import Job, Outcome, denoise_file
@@ -107,7 +107,7 @@ def _frames_in_flight(jobs: Sequence[Job], device: str) -> int:
     import psutil
 
     # A CPU spends its time denoising, so one frame at each end is enough. A GPU waits for the files.
-    wanted = max(3, min(12, (jobs[0].threads or exr.cores()) * 3 // 4)) if device == "cuda" else 3
+    wanted = max(3, min(12, (jobs[0].threads or cores()) * 3 // 4)) if device == "cuda" else 3
     for job in jobs:
         with suppress(BcdError):
             parts = exr.read_header(job.input)

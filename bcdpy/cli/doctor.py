@@ -10,8 +10,7 @@ import numpy as np
 import bcdpy
 from bcdpy.cli.console import Console, count_of
 from bcdpy.cli.program import DONE, FAILED
-from bcdpy.devices import cuda_status, driver_version
-from bcdpy.io import exr
+from bcdpy.devices import cores, cuda_status, driver_version
 
 SUMMARY = "show which devices work, and how to fix one that does not"
 DESCRIPTION = "Compile and run a kernel on each device. The exit status is 0 if any device works."
@@ -39,7 +38,7 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         console.say(f"with {', '.join(_versions())}")
         card = f"{status.card}, driver for CUDA {driver // 1000}.{driver % 1000 // 10}"
         for name, detail, problem, fix in (
-            ("cpu", count_of(exr.cores(), "core"), cpu_problem, cpu_fix),
+            ("cpu", count_of(cores(), "core"), cpu_problem, cpu_fix),
             ("cuda", card, cuda_problem, cuda_fix),
         ):
             console.say(

@@ -1,6 +1,5 @@
 """Runs kernels on threads. No result depends on how many there are."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from bcdpy.devices import cores
 from bcdpy.errors import Cancelled
 from bcdpy.method import FINER_SHARE, Report, portion
 
@@ -24,8 +24,7 @@ _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Give the block a pool of its own: `count` threads, or one for each core that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(count or cores, "bcdpy") as pool:
+    with ThreadPoolExecutor(count or cores(), "bcdpy") as pool:
         token = _pool.set(pool)
         try:
             yield

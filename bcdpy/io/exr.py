@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from bcdpy.arrays import require_size
+from bcdpy.devices import cores
 from bcdpy.errors import ArgumentError, FileError
 from bcdpy.io.atomic import FilePath, file_errors, replacing
 
@@ -145,10 +146,6 @@ def limit_threads(count: int | None) -> None:
     """Compress and decompress on `count` threads from now on; None is one for each core."""
     global _threads
     _threads = count
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Sink:

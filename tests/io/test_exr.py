@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 from bcdpy import FileError
+from bcdpy.devices import cores
 from bcdpy.io import atomic, exr
 from tests.io import files
 
@@ -59,7 +60,7 @@ def test_a_header_alone_gives_the_size(tmp_path):
 def test_reading_turns_threads_on(image):
     OpenEXR.set_global_thread_count(0)
     exr.read(image)
-    assert OpenEXR.global_thread_count() == exr.cores()
+    assert OpenEXR.global_thread_count() == cores()
 
 
 @posix_only
