@@ -9,6 +9,7 @@ from bcdpy.core.arrays import Array
 from bcdpy.errors import ArgumentError
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
+_LARGE_BYTES = 2**22
 
 
 def device_of(array: Any) -> str:
@@ -46,5 +47,14 @@ def move(array: Array, device: str, dtype: Any = np.float32) -> Array:
     """The array on `device`, C-contiguous and of `dtype`. Copies only if it has to."""
     if device == "cpu" and device_of(array) == "cuda":
         array = array.get()
+    elif device == "cuda" and _is_worth_threads(array):
+        from bcdpy.runtime.gpu.transfer import upload
+
+        array = upload(array)
     with np.errstate(over="ignore"):  # A float64 too large for float32 becomes Inf, which is handled as any other.
         return namespace(device).asarray(array, dtype=dtype, order="C")
+
+
+def _is_worth_threads(array: Array) -> bool:
+    large = isinstance(array, np.ndarray) and array.nbytes >= _LARGE_BYTES
+    return large and array.flags.c_contiguous and array.dtype == np.float32

@@ -68,6 +68,10 @@ class Stream(_Idle):
 Stream.null = Stream.ptds = Stream()
 
 
+def alloc_pinned_memory(size):
+    return bytearray(size)
+
+
 def get_current_stream(device_id=-1):
     return Stream.null
 
