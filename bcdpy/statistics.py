@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import KW_ONLY, InitVar, dataclass, field, replace
 from typing import Any
 
@@ -261,7 +262,17 @@ class Statistics:
 
     def _beauty(self) -> Statistics:
         """Without the passes and the motion, which no method reads."""
-        return replace(self, motion=None, passes={}, pass_covariances={})
+        return self._changed(motion=None, passes={}, pass_covariances={})
+
+    def _color(self) -> Statistics:
+        """Only what a method reads: the beauty without its alpha."""
+        return self._beauty()._changed(alpha=None, alpha_variance=None, batches=None)
+
+    def _changed(self, **fields: Any) -> Statistics:
+        """`replace` without its checks, during which a GPU would stand idle. They must be sure to pass."""
+        changed = copy(self)
+        vars(changed).update(fields)
+        return changed
 
     def _pass(self, name: str) -> Statistics:
         """One pass as the colour of statistics of its own, without guides."""

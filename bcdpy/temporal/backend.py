@@ -34,6 +34,10 @@ class Stages(Protocol):
     def spread(self, own: Array, other: Array, patches: Array, tuning: FlowTuning) -> Array:
         """The motion of each pixel: that of the four patches over it, weighted by how well each suits it."""
 
+    @stage(own=WIDE, given=WIDE, found=WIDE)
+    def choose(self, own: Array, other: Array, given: Array, found: Array, tuning: FlowTuning) -> Array:
+        """The renderer's motion, unless that found in the images suits the pixels around far better."""
+
     @stage(motion=0)
     def follow(self, motion: Array, onward: Array) -> Array:
         """The motion to one frame further, given that of the frame where it ends."""

@@ -44,8 +44,9 @@ def _find_motion(earlier: Study, later: Study) -> None:
         for each in (earlier, later)
     )
     forth, back = find_motion(stages, first, second, FLOW)
-    earlier.motion.setdefault(FORTH, forth)
-    later.motion.setdefault(BACK, back)
+    for frame, side, found, own, other in ((earlier, FORTH, forth, first, second), (later, BACK, back, second, first)):
+        given = frame.vectors.pop(side, None)
+        frame.motion.setdefault(side, found if given is None else stages.choose(own, other, given, found, FLOW))
 
 
 def judge(own: Study, found: Sequence[tuple[Study, Array]]) -> list[Neighbour]:

@@ -44,8 +44,8 @@ def denoise_sequence(
     """Yield each frame's image as `denoise` would, with the samples of its neighbours merged into it.
 
     A neighbour counts only where it shows the same thing, so cuts and changes of light leave no ghost. Motion comes
-    from `Statistics.motion`, and otherwise from the images. An image depends only on the frames within `radius` of
-    its own. If `frames` raises, the images of the frames before that come first.
+    from `Statistics.motion`, and from the images where that is absent or contradicts them. An image depends only on
+    the frames within `radius` of its own. If `frames` raises, the images of the frames before that come first.
 
     The arguments that are not listed are those of `denoise`.
 

@@ -1,6 +1,6 @@
 """What is worked out once for each frame, and serves every window that holds it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,8 +30,9 @@ class Study:
     typical: float  # the median of the pixels that are not black
     noise: Array  # its fingerprint
     glimpse: Array  # a few of its mean's pixels, as they were studied
-    motion: dict[int, Array]  # to the frames on each side, once it is known
+    vectors: dict[int, Array]  # the renderer's motion to the frames on each side, until it has been checked
     parts: set[str]  # the passes that are in a sum, or black
+    motion: dict[int, Array] = field(default_factory=dict)  # to each side, once it is known
 
     def is_like(self, other: "Study") -> bool:
         """Whether the two have the same size and the same planes."""
@@ -61,7 +62,7 @@ def study(stats: Statistics, device: str, settings: Settings, report: Report) ->
         pilot, error = runner.run(settings.for_color, image, ["image", "error"], report).values()
         return View(image.mean, pilot, error, stats.count, stats.squared_weights)
 
-    plain = replace(stats._beauty(), alpha=None, alpha_variance=None, histogram=None)
+    plain = replace(stats._color(), histogram=None)
     color, views = view_of(plain), {}
     assert runner.metering
     parts = _parts(stats, runner.metering.exposure)
@@ -82,9 +83,9 @@ def study(stats: Statistics, device: str, settings: Settings, report: Report) ->
     color = color._replace(count=namespace(stats.device).where(empty, np.float32(0), stats.count))
     mean, pilot = _sample(color)
     typical = _typical(pilot)
-    motion = {} if given is None else {BACK: given[..., :2].copy(), FORTH: given[..., 2:].copy()}
+    vectors = {} if given is None else {BACK: given[..., :2].copy(), FORTH: given[..., 2:].copy()}
     noise = fingerprint(mean, pilot, typical)
-    return Study(stats, home, {BEAUTY: color} | views, typical, noise, _glimpse(stats), motion, parts)
+    return Study(stats, home, {BEAUTY: color} | views, typical, noise, _glimpse(stats), vectors, parts)
 
 
 def _parts(stats: Statistics, exposure: float) -> set[str]:

@@ -12,6 +12,7 @@ REGION = 16  # the radius in which trust is averaged
 SHARPNESS = -0.75  # Keys' parameter of the cubic filter
 MOST_GAIN = 4.0  # of a pixel that is carried over
 LARGEST_FEATURE = 30.0
+LEAST_EXCESS = 1e-6  # in cost, by which the renderer's motion must lose
 LARGEST_DIFFERENCE = 1e3  # in deviations, so that its fourth power is a float32
 MOST_SAMPLES = 1e4  # that a neighbour is taken to have for each of the frame's own
 
@@ -33,6 +34,7 @@ class FlowTuning(NamedTuple):
     least_gain: float = 0.9  # The steps are kept if they leave less than this share of the cost.
     edge: float = 0.7  # Motion that differs by this many pixels counts a quarter in the average.
     cost_floor: float = 1e-2  # is added to a pixel's cost under each patch's motion
+    given_bias: float = 0.5  # scales the cost of the renderer's motion
 
 
 class TrustTuning(NamedTuple):

@@ -1,6 +1,7 @@
 // Finds motion in the images. One thread owns one pixel, except in `search`.
 // bcdpy/temporal/backend.py describes the stages, and tuning.py the macros.
 #include "common/warp.cuh"
+#include "temporal/places.cuh"
 
 __device__ inline float4 operator-(float4 a, float4 b) { return with_w(xyz(a) - xyz(b), a.w - b.w); }
 __device__ inline float4 operator+(float4 a, float4 b) { return with_w(xyz(a) + xyz(b), a.w + b.w); }
@@ -143,4 +144,26 @@ extern "C" __global__ void spread(int width, int height, const float4* own, cons
         sums += float3{tried.x, tried.y, 1} * reciprocal(dot(miss, miss) + COST_FLOOR);
     }
     motion[pixel.index] = {sums.x / sums.z, sums.y / sums.z};
+}
+
+// How much more the given motion costs than the found one. Motion that is NaN or leaves the frame tells nothing.
+extern "C" __global__ void measure_excess(int width, int height, const float4* own, const float4* other_pixels,
+                                          const float2* given, const float2* found, float* excess) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const Features other = {other_pixels, width, height};
+    const auto cost = [&](float2 motion) {
+        const float4 miss = other.bilinear(pixel.x, pixel.y, motion) - own[pixel.index];
+        return dot(miss, miss);
+    };
+    const float2 vector = given[pixel.index];
+    const bool inside = destination(pixel, vector, width, height).inside;
+    excess[pixel.index] = inside ? GIVEN_BIAS * cost(vector) - cost(found[pixel.index]) : 0.0f;
+}
+
+extern "C" __global__ void choose(int width, int height, const float* excess, const float2* given, const float2* found,
+                                  float2* motion) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    motion[pixel.index] = excess[pixel.index] > LEAST_EXCESS ? found[pixel.index] : given[pixel.index];
 }

@@ -119,6 +119,14 @@ def spread(own, other, patches, tuning):
     return (weights * tried).sum(0) / weights.sum(0)
 
 
+def choose(own, other, given, found, tuning):
+    inside = _inside(given)
+    tried = np.where(inside[..., None], given, 0), found
+    of_given, of_found = (((_bilinear(other, *_places(motion)) - own) ** 2).sum(2) for motion in tried)
+    excess = _window_mean(inside * (tuning.given_bias * of_given - of_found), WIDE)
+    return np.where(excess[..., None] > fixed.LEAST_EXCESS, found, given)
+
+
 def follow(motion, onward):
     return motion + np.where(_inside(motion)[..., None], _nearest(onward, motion), 0)
 

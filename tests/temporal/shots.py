@@ -14,7 +14,7 @@ from tests.renders import accumulated, relative_mse, samples_of
 WIDTH, HEIGHT = 64, 48
 TIMES = range(-2, 3)
 Y, X = np.mgrid[:HEIGHT, :WIDTH].astype(float)
-OPTIONS = {"refine": True, "threads": 1}
+OPTIONS = {"threads": 1}
 _ALONE = {}
 
 

@@ -52,6 +52,13 @@ def to_spread(random):
     return *two_frames(random, SIZE), patches, FLOW
 
 
+def to_choose(random):
+    """The two miss by so much that either may win."""
+    true = np.float32([1.7, -0.6])
+    given = np.where(uniform(random, 1) < 0.05, np.float32(99), true + uniform(random, 2, low=-1))
+    return *two_frames(random, SIZE), given, true + 0.7 * uniform(random, 2, low=-1), FLOW
+
+
 def view(random):
     count = damaged(random, random.choice(np.float32([0] + [4, 16] * 10), SIZE))
     pilot = damaged(random, uniform(random, 3), 0.001)
@@ -109,6 +116,7 @@ CASES = [
     Case("search", "coarsest", partial(to_search, size=EVEN, guessed=False), oracle.search, period=STRIDE),
     Case("smooth", "", lambda random: (uniform(random, 2, low=-1), FLOW), oracle.smooth, first),
     Case("spread", "", to_spread, oracle.spread),
+    Case("choose", "", to_choose, oracle.choose, lambda own, other, given, *_: given),
     Case("follow", "", lambda random: (motion(random).clip(-99, 99), uniform(random, 2)), oracle.follow, first),
     Case("align", "", to_align, oracle.align, lambda pilot, _: np.ones_like(pilot)),
     Case("compare", "", to_compare, oracle.compare),

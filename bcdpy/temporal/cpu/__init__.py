@@ -1,6 +1,6 @@
 """The Numba kernels of denoising across frames."""
 
-from bcdpy.temporal.cpu.flow import describe, halve, search, smooth, spread
+from bcdpy.temporal.cpu.flow import choose, describe, halve, search, smooth, spread
 from bcdpy.temporal.cpu.trust import compare, temper, weigh
 from bcdpy.temporal.cpu.warp import align, blend, blend_guide, follow
 
@@ -8,6 +8,7 @@ __all__ = [
     "align",
     "blend",
     "blend_guide",
+    "choose",
     "compare",
     "describe",
     "follow",

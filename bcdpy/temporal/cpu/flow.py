@@ -5,11 +5,22 @@ import math
 import numpy as np
 
 from bcdpy.core.arrays import Array
+from bcdpy.runtime.cpu.blur import box
 from bcdpy.runtime.cpu.jit import kernel, leaf, unsigned
 from bcdpy.runtime.cpu.memory import empty, read_only
 from bcdpy.runtime.cpu.threads import over_rows
-from bcdpy.temporal.cpu.places import clamp
-from bcdpy.temporal.tuning import GUESS_STEP, LARGEST_FEATURE, OVERHANG, PATCH, SMOOTHING, STRIDE, FlowTuning
+from bcdpy.temporal.cpu.places import clamp, destination
+from bcdpy.temporal.tuning import (
+    GUESS_STEP,
+    LARGEST_FEATURE,
+    LEAST_EXCESS,
+    OVERHANG,
+    PATCH,
+    SMOOTHING,
+    STRIDE,
+    WIDE,
+    FlowTuning,
+)
 
 _FEATURES = 4
 _PIXELS, _ROW = PATCH * PATCH, PATCH * _FEATURES
@@ -46,6 +57,12 @@ def spread(own: Array, other: Array, patches: Array, tuning: FlowTuning) -> Arra
     motion = empty(own.shape, 2)
     over_rows(_spread, len(own), motion, own, other, patches, tuning)
     return motion
+
+
+def choose(own: Array, other: Array, given: Array, found: Array, tuning: FlowTuning) -> Array:
+    excess = empty(own.shape, 1)
+    over_rows(_measure_excess, len(own), excess, own, other, given, found, tuning)
+    return np.where(box(excess, 2 * WIDE + 1) > LEAST_EXCESS, found, given)
 
 
 @leaf
@@ -211,3 +228,16 @@ def _spread(top: int, bottom: int, motion: Array, own: Array, other: Array, patc
                 weight = 1 / (_pixel_cost(own, other, y, x, dx, dy) + tuning.cost_floor)
                 across, down, total = across + weight * dx, down + weight * dy, total + weight
             motion[y, x, 0], motion[y, x, 1] = across / total, down / total
+
+
+@kernel
+def _measure_excess(
+    top: int, bottom: int, excess: Array, own: Array, other: Array, given: Array, found: Array, tuning: FlowTuning
+) -> None:
+    """How much more the given motion costs than the found one. Motion that is NaN or leaves the frame tells nothing."""
+    for y in range(top, bottom):
+        for x in range(own.shape[1]):
+            excess[y, x, 0] = 0
+            if destination(given, y, x)[0]:
+                cost = tuning.given_bias * _pixel_cost(own, other, y, x, given[y, x, 0], given[y, x, 1])
+                excess[y, x, 0] = cost - _pixel_cost(own, other, y, x, found[y, x, 0], found[y, x, 1])

@@ -1,6 +1,6 @@
 """Launches cuda/temporal/."""
 
-from bcdpy.temporal.gpu.flow import describe, halve, search, smooth, spread
+from bcdpy.temporal.gpu.flow import choose, describe, halve, search, smooth, spread
 from bcdpy.temporal.gpu.trust import compare, temper, weigh
 from bcdpy.temporal.gpu.warp import align, blend, blend_guide, follow
 
@@ -8,6 +8,7 @@ __all__ = [
     "align",
     "blend",
     "blend_guide",
+    "choose",
     "compare",
     "describe",
     "follow",

@@ -3,9 +3,10 @@
 from typing import Any
 
 from bcdpy.core.arrays import Array
+from bcdpy.runtime.gpu.blur import box
 from bcdpy.runtime.gpu.launch import launch_per_pixel, macros
 from bcdpy.runtime.gpu.memory import empty
-from bcdpy.temporal.tuning import MACROS, STRIDE, FlowTuning
+from bcdpy.temporal.tuning import MACROS, STRIDE, WIDE, FlowTuning
 
 _WARP = 32
 VARIANTS = {"temporal/flow.cu": [MACROS + macros(FlowTuning())]}
@@ -39,6 +40,13 @@ def smooth(patches: Array, tuning: FlowTuning) -> Array:
 def spread(own: Array, other: Array, patches: Array, tuning: FlowTuning) -> Array:
     motion = empty(own.shape, 2)
     _launch("spread", tuning, own.shape, own, other, patches, motion)
+    return motion
+
+
+def choose(own: Array, other: Array, given: Array, found: Array, tuning: FlowTuning) -> Array:
+    excess, motion = empty(own.shape, 1), empty(own.shape, 2)
+    _launch("measure_excess", tuning, own.shape, own, other, given, found, excess)
+    _launch("choose", tuning, own.shape, box(excess, 2 * WIDE + 1), given, found, motion)
     return motion
 
 
