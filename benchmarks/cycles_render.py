@@ -1,9 +1,9 @@
-"""Render the Cycles scenes for `benchmarks.fit`, with the built add-on. Needs `bpy`, and BCD_PYTHON for the worker.
+"""Render the Cycles scenes for `benchmarks.fit` and `training.judge` with the add-on. Needs `bpy` and BCD_PYTHON.
 
     python -m benchmarks.cycles_render build/cycles
 
-For each scene, the folder gets NAME_SPP.npz, the statistics that the add-on gathers, and NAME_reference.npz, two
-independent halves of a converged render. Files that exist are kept.
+For each scene, the folder gets NAME_SPP.npz, the statistics that the add-on gathers; NAME_SPP.npy, the image from
+Blender's own denoiser; and NAME_reference.npz, two independent halves of a converged render. Files that exist are kept.
 """
 
 import argparse
@@ -49,6 +49,12 @@ def statistics(addon: Any, name: str, samples: int, path: Path) -> None:
     shutil.copy(kept.path, path)
 
 
+def denoised_by_blender(name: str, samples: int) -> np.ndarray:
+    scene = cycles_scenes.build(name, *SIZE, samples)
+    scene.cycles.use_denoising = True
+    return render(scene)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -61,6 +67,8 @@ def main() -> None:
         for samples in SAMPLES:
             if not (path := folder / f"{name}_{samples}.npz").exists():
                 statistics(addon, name, samples, path)
+            if not (path := path.with_suffix(".npy")).exists():
+                np.save(path, denoised_by_blender(name, samples))
 
 
 if __name__ == "__main__":

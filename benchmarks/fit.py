@@ -37,7 +37,7 @@ LARGEST_MOVE = 0.8  # of a logarithm, in one round
 DAMPINGS = (0.01, 0.05, 0.2, 1.0)
 INERTIA = 3e-4  # what a factor of e from the start costs, so that a constant of no consequence stays where it is
 # These guard against rare inputs, which no scene here would show.
-HELD = {"input_vote", "guide_floor", "return_limit", "return_most", "return_gain", "return_noise"}
+HELD = {"input_vote", "guide_floor", "return_limit", "return_most", "return_gain", "return_noise", "refiner_loss"}
 TUNINGS = QUALITIES | {"no-guides": UNGUIDED["default"]}
 
 

@@ -18,8 +18,8 @@ from benchmarks.quality import UNAVERAGED, cached, run_oidn, tone_map, trace_sce
 SEEDS, BLOCK = 8, 8
 DENOISERS = {
     "noisy": lambda stats: stats.mean,
-    "guided": bcdpy.denoise,
-    "refined": lambda stats: bcdpy.denoise(stats, refine=True),
+    "default": bcdpy.denoise,
+    "no-refine": lambda stats: bcdpy.denoise(stats, refine=False),
     "OIDN": run_oidn,
 }
 

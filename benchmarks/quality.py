@@ -29,8 +29,8 @@ Table: TypeAlias = dict[str, dict[str, Scores]]  # by row, then by scene
 NO_GUIDES: dict[str, Any] = dict.fromkeys(("albedo", "albedo_variance", "normal", "normal_variance"))
 _NO_STATISTICS: dict[str, Any] = dict.fromkeys(("covariance", "histogram", "albedo_variance", "normal_variance"))
 METHODS: dict[str, Callable[[bcdpy.Statistics], Any]] = {
-    "guided": bcdpy.denoise,
-    "refined": lambda stats: bcdpy.denoise(stats, refine=True),
+    "default": bcdpy.denoise,
+    "no-refine": lambda stats: bcdpy.denoise(stats, refine=False),
     "preview": lambda stats: bcdpy.denoise(stats, quality="preview"),
     "fast": lambda stats: bcdpy.denoise(stats, quality="fast"),
     "classic": lambda stats: bcdpy.denoise(stats, "classic"),

@@ -25,7 +25,7 @@ FRAMES, SPEED = 6, 3  # They repeat, and no window holds one twice. Pixels a fra
 
 def panned(width: int, height: int, device: str) -> list[Statistics]:
     demo = replace(bcdpy.read_statistics(Path(__file__).parents[1] / "data" / "cornell.exr"), histogram=None)
-    clean = bcdpy.denoise(demo, quality="preview", device=device)[..., :3]
+    clean = bcdpy.denoise(demo, quality="preview")[..., :3]
     motion = np.broadcast_to([SPEED, 0, -SPEED, 0], (*demo.count.shape, 4))
     frames = []
     for index in range(FRAMES):
@@ -42,7 +42,7 @@ def as_file(stats: Statistics) -> Statistics:
 
 
 def under_way(frames: list[Statistics], radius: int, device: str) -> Iterator[object]:
-    images = bcdpy.denoise_sequence(cycle(frames), radius, device=device, refine=True)
+    images = bcdpy.denoise_sequence(cycle(frames), radius, device=device)
     for _ in range(radius + 1):
         next(images)
     return images
@@ -54,7 +54,7 @@ def print_times(size: tuple[int, int], device: str) -> None:
     print(f"{size[0]}x{size[1]} on {cuda_status().card if device == 'cuda' else 'the CPU'}\n")
     print("| Variances | Motion | One frame, ms | Radius 2, ms | Over one frame |\n|---|---|---|---|---|")
     for variances, given in (("yes", measured), ("no", [as_file(frame) for frame in measured])):
-        single = seconds(partial(bcdpy.denoise, given[0], device=device, refine=True), device)
+        single = seconds(partial(bcdpy.denoise, given[0], device=device), device)
         for motion, frames in (("vectors", given), ("from the images", [replace(each, motion=None) for each in given])):
             time = seconds(partial(next, under_way(frames, 2, device)), device)
             print(

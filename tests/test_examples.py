@@ -67,7 +67,7 @@ def grey_corpus(tmp_path):
 
 
 def test_the_quality_benchmark_scores_cached_statistics(tmp_path):
-    result = benchmark("quality", *grey_corpus(tmp_path), "--crops", tmp_path, "--methods", "guided")
+    result = benchmark("quality", *grey_corpus(tmp_path), "--crops", tmp_path, "--methods", "default")
     assert result.returncode == 0, result.stderr
     noisy, guided = ([float(cell) for cell in row.split("|")[2:-1]] for row in result.stdout.splitlines()[2:4])
     expected = 0.3**2 / 16 / (0.3**2 + 0.01)  # The variance of a mean of 16; 4,608 values measure it to 3%.

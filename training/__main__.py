@@ -18,7 +18,7 @@ import torch
 
 from training import chain, examples, product
 from training.examples import Ring, make_examples
-from training.learner import Learner
+from training.learner import Learner, side_by_side
 from training.losses import gauge_loss, refiner_loss
 from training.networks import PLANES, Networks
 from training.renders import PACKED_CHANNELS
@@ -28,18 +28,18 @@ from training.supply import FIRST_TRAINING_SEED, Supply
 from training.validation import validate
 
 RECORD = "training.json"  # beside the weights: the next unused seed, and the scenes, steps and seconds so far
-STEPS = {"gauge": 0.75, "refiner": 1.0, "preview": 0.625}  # for each of the refiner's
+STEPS = {"gauge": 0.5, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
 _WARM_UP, _COOL_DOWN = 0.02, 0.8  # the shares of a run in which the rate rises from 0, and falls to 0
 _REPORT_SECONDS = 60
 
 
 def compile_filters() -> None:
     planes = torch.ones(1, PLANES, 64, 64, device="cuda")
-    for (quality, without), guided in combinations(examples.FILTERS, (True, False)):
-        chain.filtered(planes, quality, guided=guided, without=without)
+    for quality, guided in combinations(examples.FILTERS, (True, False)):
+        chain.filtered(planes, quality, guided=guided)
 
 
-def make_learners(networks: Networks, pool: Ring, batch: int, compiled: bool) -> dict[str, Learner]:
+def make_learners(networks: Networks, names: list[str], pool: Ring, batch: int, compiled: bool) -> dict[str, Learner]:
     of_gauge, of_refiner = gauge_loss, refiner_loss
     if compiled:  # Kernels are not chosen by timing them, since the tracer has the GPU meanwhile.
         options = {"triton.autotune_pointwise": False}
@@ -49,6 +49,7 @@ def make_learners(networks: Networks, pool: Ring, batch: int, compiled: bool) ->
         "refiner": Learner(networks.refiner, of_refiner, pool.images, batch),
         "preview": Learner(networks.preview, of_refiner, pool.images, batch, filtered=False),
     }
+    learners = {name: learners[name] for name in names}
     if compiled:
         with ThreadPoolExecutor() as threads:
             filters = threads.submit(compile_filters)
@@ -63,12 +64,12 @@ def make_learners(networks: Networks, pool: Ring, batch: int, compiled: bool) ->
 def train(networks: Networks, record: dict[str, int], arguments: argparse.Namespace) -> None:
     began, device = time.monotonic(), "cuda" if torch.cuda.is_available() else "cpu"
     sizes, chance = SIZES[device], Chance(record["next_seed"], 2)
-    steps = sizes.refreshed * sizes.reuse / sizes.batch
+    steps = sizes.refreshed * sizes.reuse / sizes.batch / max(STEPS[name] for name in arguments.only)
 
     def refresh() -> None:
         for arrived in supply.arrivals():
             renders.add(arrived)
-        pool.add(make_examples(renders.draw(sizes.refreshed), networks.gauge, chance))
+        pool.add(make_examples(renders.draw(sizes.refreshed), networks.gauge, chance, "refiner" in learners))
 
     def report() -> None:
         seconds = round(time.monotonic() - began)
@@ -85,7 +86,8 @@ def train(networks: Networks, record: dict[str, int], arguments: argparse.Namesp
         networks.to(device, memory_format=torch.channels_last)
         renders = Ring(sizes.renders, PACKED_CHANNELS, sizes.side, device)
         pool = Ring(sizes.examples, examples.CHANNELS, sizes.side, device)
-        learners = make_learners(networks, pool, sizes.batch, device == "cuda" and not arguments.no_compile)
+        compiled = device == "cuda" and not arguments.no_compile
+        learners = make_learners(networks, arguments.only, pool, sizes.batch, compiled)
         held_out = supply.validation().to(device)
         supply.share_the_gpu()
         while pool.added < sizes.examples:
@@ -97,8 +99,7 @@ def train(networks: Networks, record: dict[str, int], arguments: argparse.Namesp
         length, done = max(began + 60 * arguments.minutes - start, 1), 0.0
         while done < 1:
             rate = arguments.rate * min(done / _WARM_UP + 0.01, 1, (1 - done) / _COOL_DOWN)
-            for name, learner in learners.items():
-                learner.take_steps(round(steps * STEPS[name]), rate)
+            side_by_side({learner: round(steps * STEPS[name]) for name, learner in learners.items()}, rate)
             refresh()
             done = (time.monotonic() - start) / length
             if done >= 1 or time.monotonic() - reported > _REPORT_SECONDS:
@@ -111,6 +112,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("folder", type=Path, help="gets a checkpoint every minute")
     parser.add_argument("--minutes", type=float, default=20, help="in all. The rate falls to 0 by their end")
     parser.add_argument("--rate", type=float, default=1.2e-3, help="the highest learning rate")
+    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), help="the networks that learn")
     parser.add_argument("--from-scratch", action="store_true")
     parser.add_argument("--no-compile", action="store_true", help="starts sooner, and runs several times slower")
     arguments = parser.parse_args(argv)

@@ -1,4 +1,7 @@
-"""The whole chain in PyTorch: gauge the noise where it was not well measured, filter, refine."""
+"""The chain in PyTorch: gauge the noise where it was not well measured, filter, refine.
+
+bcdpy then also gives back light of fireflies that the refiner dropped. The networks are not trained to rely on that.
+"""
 
 import numpy as np
 import torch
@@ -54,19 +57,12 @@ def planes_of(stats: bcdpy.Statistics, exposure: float) -> Tensor:
     return torch.cat([*means, noise, torch.where(known, batches, 1)], 1).float()
 
 
-def filtered(
-    planes: Tensor,
-    quality: str,
-    *,
-    guided: bool,
-    without: tuple[str, ...] = (),
-    ceiling: float = product.USUAL_CEILING,
-) -> Tensor:
+def filtered(planes: Tensor, quality: str, *, guided: bool, ceiling: float = product.USUAL_CEILING) -> Tensor:
     """The filter's result for each image. They go through it stacked, since small images cannot fill a GPU."""
     count, _, height, width = planes.shape
     if count > MOST_STACKED:
         parts = planes.split(MOST_STACKED)
-        return torch.cat([filtered(part, quality, guided=guided, without=without, ceiling=ceiling) for part in parts])
+        return torch.cat([filtered(part, quality, guided=guided, ceiling=ceiling) for part in parts])
     gap = min(_GAP, height - 1) if count > 1 else 0
     stacked = functional.pad(planes, (0, 0, gap, gap), "reflect")
     images = {"mean": stacked[:, COLOR], "covariance": covariance_of(stacked)}
@@ -76,14 +72,12 @@ def filtered(
         images |= {"normal": stacked[:, NORMAL], "normal_variance": of_normal}
     arrays = {name: image.permute(0, 2, 3, 1).flatten(0, 1).contiguous() for name, image in images.items()}
     stats = bcdpy.Statistics(torch.ones_like(arrays["mean"][..., 0]), **arrays)
-    result = torch.from_dlpack(product.run_filter(stats, quality, without, ceiling))
+    result = torch.from_dlpack(product.run_filter(stats, quality, ceiling))
     return result.view(count, -1, width, 3)[:, gap : gap + height].permute(0, 3, 1, 2).contiguous()
 
 
 @torch.no_grad()
-def denoise(
-    networks: Networks, stats: bcdpy.Statistics, quality: str = "default", without: tuple[str, ...] = ()
-) -> tuple[np.ndarray, np.ndarray]:
+def denoise(networks: Networks, stats: bcdpy.Statistics, quality: str = "default") -> tuple[np.ndarray, np.ndarray]:
     """The image and its expected squared error, each (H, W, 3). `quality` is "default", "fast" or "preview"."""
     exposure, ceiling = product.meter(stats)
     margins = (0, 0), (0, 0), (0, -stats.height % ALIGNMENT), (0, -stats.width % ALIGNMENT)
@@ -94,6 +88,6 @@ def denoise(
         refined = networks.preview(planes, planes[:, COLOR])
     else:
         guided = bool(planes[:, ALBEDO].any() or planes[:, NORMAL].any())
-        refined = networks.refiner(planes, filtered(planes, quality, guided=guided, without=without, ceiling=ceiling))
+        refined = networks.refiner(planes, filtered(planes, quality, guided=guided, ceiling=ceiling))
     image, error = (each[0, :, : stats.height, : stats.width].permute(1, 2, 0).numpy() for each in refined)
     return image / exposure, error / exposure / exposure

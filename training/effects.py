@@ -140,7 +140,7 @@ def splat(renders: Renders) -> None:
     """Each sample counts in the pixels around it. The filter needs the variance that coarser scales still have."""
     color, size = renders.color, renders.color.shape[2:]
     lobed = uniform(color) < 0.3
-    radius = torch.where(lobed, uniform(color, 1.8, 2.4), uniform(color, 1.6, 3.4))
+    radius = torch.where(lobed, uniform(color, 1.8, 2.4), uniform(color, 1.6, 3.8))
     jitter = (torch.rand_like(color[:, :2]) - 0.5) * (uniform(color) < 0.7)
 
     def spread(images: Tensor, offsets: Tensor) -> Tensor:
@@ -187,7 +187,7 @@ def no_normal(renders: Renders) -> None:
 
 # Each one's share of the renders, in the order in which they are applied.
 EFFECTS: dict[Callable[[Renders], None], float] = {
-    pictures: 0.11,
+    pictures: 0.12,
     fine_detail: 0.03,
     reorient: 1,
     sparse_noise: 0.015,
@@ -197,7 +197,7 @@ EFFECTS: dict[Callable[[Renders], None], float] = {
     grey: 0.03,
     out_of_gamut: 0.02,
     misstated_noise: 0.03,
-    splat: 0.06,
+    splat: 0.08,
     enlarge: 0.015,
     negative: 0.015,
     guides_without_variance: 0.06,

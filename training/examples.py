@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from training import chain, effects, product
+from training import chain, effects
 from training.draws import uniform
 from training.networks import COLOR, PLANES, Gauge
 from training.renders import Renders, as_planes, meter, to_half
@@ -14,14 +14,7 @@ FIRST, TARGET = slice(PLANES, 21), slice(21, 24)
 TARGET_DOUBT, DISPLAY = slice(24, 25), slice(25, 26)  # The second is the exposure at which errors are judged.
 ROUGH, TRUE_NOISE, CHANNELS = slice(26, 35), slice(35, 44), 44  # the gauge's last nine planes, and what they should be
 
-# How often the filter runs each way. The refiner also sees it without its optional stages, so that they can be weighed.
-FILTERS: dict[tuple[str, tuple[str, ...]], float] = {
-    ("default", ()): 0.52,
-    ("fast", ()): 0.3,
-    ("default", product.OPTIONAL_STAGES): 0.05,
-    ("fast", product.OPTIONAL_STAGES): 0.03,
-    **{("default", (stage,)): 0.02 for stage in product.OPTIONAL_STAGES},
-}
+FILTERS = {"default": 0.7, "fast": 0.3}  # how often each runs
 _UNGUIDED, _FULLY_MEASURED, _BLIND = 0.15, 0.42, 0.58  # shares of all, of all, and of the rest
 _EXPOSURE_SPREAD = 0.75  # in its logarithm. An image is a crop, and the product meters the whole frame.
 
@@ -31,8 +24,8 @@ def unmeasured(noise: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def make_examples(packed: Tensor, gauge: Gauge, chance: Chance) -> Tensor:
-    """(N, CHANNELS, H, W) in half precision, from packed renders in a random order."""
+def make_examples(packed: Tensor, gauge: Gauge, chance: Chance, filtered: bool = True) -> Tensor:
+    """(N, CHANNELS, H, W) as halves, from packed renders in a random order. Only the refiner needs `filtered`."""
     packed = packed.flip([axis for axis in (2, 3) if chance.happens(0.5)])
     renders = Renders.unpack(packed.mT.contiguous() if chance.happens(0.5) else packed)
     effects.apply_effects(renders, chance)
@@ -51,10 +44,9 @@ def make_examples(packed: Tensor, gauge: Gauge, chance: Chance) -> Tensor:
     effects.scale(renders, exposure * torch.exp(_EXPOSURE_SPREAD * torch.randn_like(exposure)))
 
     planes = gauge(renders.planes(given))
-    first = torch.empty_like(planes[:, COLOR])
-    for group, has_guides in zip(groups, guided, strict=True):
-        quality, without = chance.pick(FILTERS)
-        first[group] = chain.filtered(planes[group], quality, guided=has_guides, without=without)
+    first = planes[:, COLOR].clone()
+    for group, has_guides in zip(groups, guided, strict=True) if filtered else ():
+        first[group] = chain.filtered(planes[group], chance.pick(FILTERS), guided=has_guides)
     extras = renders.target, renders.target_doubt, display.expand_as(renders.target_doubt)
     return to_half(torch.cat([planes, first, *extras, as_planes(rough), as_planes(renders.true_noise)], 1))
 

@@ -2,7 +2,7 @@
 
     python -m training.judge SCENES REFERENCES --weights build/weights --crops build/crops
 
-The folders are those of benchmarks.quality. The chain runs in PyTorch, on the CPU.
+The folders are those of benchmarks.quality. bcdpy denoises them, with the checkpoint in place of its own weights.
 """
 
 import argparse
@@ -16,20 +16,17 @@ import numpy as np
 
 import bcdpy
 from benchmarks import oidn, quality
-from training import chain, product
-from training.networks import Networks
+from benchmarks.cycles_quality import errors
+from training import product
+from training.product import Settings
 
-FILTER_ALONE = "no-refiner"  # This row is bcdpy's own, with the gauge that it ships.
-# Each row's statistics, quality, and the stages that its filter goes without.
-ROWS: dict[str, tuple[str, str, tuple[str, ...]]] = {
-    "default": ("full", "default", ()),
-    "fast": ("full", "fast", ()),
-    "four-batches": ("four batches", "default", ()),
-    "no-variance": ("none", "default", ()),
-    "preview": ("full", "preview", ()),
-    FILTER_ALONE: ("full", "default", ()),
-    **{f"no-{stage}": ("full", "default", (stage,)) for stage in product.OPTIONAL_STAGES},
-    "bare-filter": ("full", "default", product.OPTIONAL_STAGES),
+ROWS = {  # each one's statistics and settings
+    "default": ("full", Settings()),
+    "fast": ("full", Settings(quality="fast")),
+    "four-batches": ("four batches", Settings()),
+    "no-variance": ("none", Settings()),
+    "preview": ("full", Settings(quality="preview")),
+    "no-refine": ("full", Settings(refine=False)),
 }
 COLUMNS = {
     "relmse": "relMSE over OIDN's",
@@ -64,23 +61,17 @@ def oidn_images(stats: bcdpy.Statistics, path: Path) -> dict[str, np.ndarray]:
         return dict(images)
 
 
-def judge_scene(
-    networks: Networks, name: str, scene: dict, spp: int, arguments: argparse.Namespace
-) -> dict[str, quality.Scores]:
+def judge_scene(name: str, scene: dict, spp: int, arguments: argparse.Namespace) -> dict[str, quality.Scores]:
     truth, noise = quality.read_reference(arguments.references / f"{name}.exr"), scene["reference_noise"]
     stats = statistics("full", name, spp, scene["size"], arguments)
     peers = oidn_images(stats, arguments.cache / f"{name}_{spp}_oidn.npz")
     best = [quality.score(image, truth, noise) for image in peers.values()]
     rows, images = {}, {"noisy": stats.mean, "OIDN": peers["prefiltered guides"]}
     for row in arguments.rows:
-        kind, *options = ROWS[row]
-        given = statistics(kind, name, spp, scene["size"], arguments)
-        images[row], error = chain.denoise(networks, given, *options)  # type: ignore[arg-type]
-        if row == FILTER_ALONE:
-            refined, images[row] = images[row], bcdpy.denoise(given, refine=False)
-            error = error + (images[row] - refined) ** 2
+        kind, settings = ROWS[row]
+        images[row], error = product.denoise(statistics(kind, name, spp, scene["size"], arguments), settings)
         scores = rows[row] = quality.score(images[row], truth, noise)
-        scores["error_map"] = float(np.mean(error / (images[row] ** 2 + 0.01))) / scores["relmse"]
+        scores["error_map"] = float(error.mean()) / scores["relmse"]
         for measure in ("relmse", "display_mse"):
             scores[measure] /= min(each[measure] for each in best)
     if arguments.crops:
@@ -88,20 +79,38 @@ def judge_scene(
     return rows
 
 
+def print_cycles(folder: Path) -> None:
+    ratios = defaultdict(list)
+    for path in sorted(folder.glob("*.npy")):
+        name, samples = path.stem.rsplit("_", 1)
+        halves = np.load(folder / f"{name}_reference.npz")["halves"].astype(float)
+        image = bcdpy.denoise(bcdpy.Statistics(**np.load(path.with_suffix(".npz"))))[..., :3]
+        ratios[int(samples)].append(errors(image, halves) / errors(np.load(path), halves))
+    print("\n| Cycles, over Blender's denoiser | relMSE | Tone-mapped MSE |\n|---|---|---|")
+    for spp, scenes in sorted(ratios.items()):
+        print(f"| {spp} samples |", " | ".join(map(summary, np.transpose(scenes).tolist())), "|")
+
+
+def summary(ratios: list[float]) -> str:
+    return f"{geometric_mean(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     quality.add_corpus_arguments(parser)
     parser.set_defaults(spp=[4, 16, 64, 256])
     parser.add_argument("--weights", type=Path, default=product.WEIGHTS)
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS)[:6])
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--cycles", type=Path, metavar="FOLDER", help="what benchmarks.cycles_render wrote")
     parser.add_argument("--crops", type=Path, metavar="FOLDER", help="write crops side by side")
     arguments = parser.parse_args()
 
-    networks, results = Networks.load(arguments.weights), defaultdict(list)
+    product.use_weights(arguments.weights)
+    results = defaultdict(list)
     scenes = json.loads(arguments.scores.read_text(encoding="utf-8"))
     for name in sorted(scenes.keys() - quality.UNAVERAGED):
         for spp in arguments.spp:
-            for row, scores in judge_scene(networks, name, scenes[name], spp, arguments).items():
+            for row, scores in judge_scene(name, scenes[name], spp, arguments).items():
                 results[row, spp].append(scores)
 
     for measure, title in COLUMNS.items():
@@ -109,9 +118,9 @@ def main() -> None:
         print("|---" * (1 + len(arguments.spp)) + "|")
         for row in arguments.rows:
             cells = ([scores[measure] for scores in results[row, spp]] for spp in arguments.spp)
-            print(
-                f"| {row} |", " | ".join(f"{geometric_mean(c):.3f} ({min(c):.2f} to {max(c):.2f})" for c in cells), "|"
-            )
+            print(f"| {row} |", " | ".join(map(summary, cells)), "|")
+    if arguments.cycles:
+        print_cycles(arguments.cycles)
 
 
 if __name__ == "__main__":

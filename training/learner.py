@@ -10,7 +10,7 @@ from training.networks import COLOR, UNet
 from training.revival import revive
 
 _DECAY, _MOMENTUM = 0.05, 0.95
-_REVIVAL_BATCHES = 8
+_REVIVAL_BATCHES, _TURNS = 8, 32
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # an odd quintic that drives every singular value toward 1
 
 
@@ -68,12 +68,12 @@ class Learner:
         self._muon, self._adam = Muon([w.detach() for w in self._hidden]), Adam([w.detach() for w in self._others])
         self._rate, self._summed_loss = torch.zeros(2, device=examples.device)
         self._run, self.steps, self._reported = self._step, 0, 0
+        self.stream = torch.cuda.Stream() if examples.is_cuda else None
 
     def warm_up(self) -> None:
         """Compiles the loss, with steps that go nowhere."""
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self.stream):
             for _ in range(2):
                 self._step()
         torch.cuda.synchronize()
@@ -82,14 +82,15 @@ class Learner:
     def capture(self) -> None:
         """No other thread may use the GPU meanwhile."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=self.stream):
             self._step()
         self._run = graph.replay
 
     def take_steps(self, count: int, rate: float) -> None:
-        self._rate.fill_(rate)
-        for _ in range(count):
-            self._run()
+        with torch.cuda.stream(self.stream):
+            self._rate.fill_(rate)
+            for _ in range(count):
+                self._run()
         self.steps += count
 
     def revive(self) -> int:
@@ -120,3 +121,15 @@ class Learner:
         self._muon.step(gradients[: len(self._hidden)], self._rate)
         self._adam.step(gradients[len(self._hidden) :], self._rate / 2)
         self._summed_loss += loss.detach()
+
+
+def side_by_side(counts: dict[Learner, int], rate: float) -> None:
+    """That many steps of each. On a GPU their streams overlap, since a step has many kernels too small to fill it."""
+    streams = [learner.stream for learner in counts if learner.stream is not None]
+    for stream in streams:
+        stream.wait_stream(torch.cuda.current_stream())
+    for turn in range(_TURNS):  # or the first would fill the driver's queue, and run alone
+        for learner, count in counts.items():
+            learner.take_steps(len(range(turn, count, _TURNS)), rate)
+    for stream in streams:
+        torch.cuda.current_stream().wait_stream(stream)

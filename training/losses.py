@@ -55,7 +55,7 @@ def refiner_loss(refiner: Refiner, examples: Tensor) -> Tensor:
     # Both measures prefer a dark image. These keep the light.
     blocks = functional.avg_pool2d(((image - target) / (image.detach().abs() + 0.1)).clamp(-5, 5), 16)
     halves = functional.avg_pool2d(blocks, max(blocks.shape[2] // 2, 1))
-    loss = loss + 0.05 * _mean_log(blocks.square(), 2e-5) + 0.04 * _mean_log(halves.square(), 1e-5)
+    loss = loss + 0.07 * _mean_log(blocks.square(), 2e-5) + 0.05 * _mean_log(halves.square(), 1e-5)
 
     # The eye finds a fine ripple that is far weaker than the rest of the error.
     loss = loss + 0.03 * _mean_log((toned - box(toned)).square(), 1e-7)

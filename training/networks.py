@@ -30,8 +30,10 @@ DEVIATION_FLOOR = 3e-3  # is added to a relative deviation before its logarithm
 LARGEST_DEVIATION = 3.0  # relative to the colour
 GREY_WITHIN = 5e-3  # Where compressed channels differ by less, the outputs for them are drawn together.
 KERNEL_STEPS = 1, 2, 4, 8  # between the taps of each predicted 3x3 kernel
+ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
 BRIGHTEST_TAP = 8.0  # times a pixel's first estimate plus its window's deviation, so that no lamp can flood it
 OWN_LEEWAY, LOCAL_LEEWAY = 32.0, 3.0  # A pixel moves by at most these many of its own and its 7x7 window's deviations.
+LAMP, LAMP_NOISE, LAMP_LEEWAY = 100.0, 0.3, 2.0  # One brighter, with less relative noise well measured, by so many.
 
 
 def compress(color: Tensor) -> Tensor:
@@ -79,10 +81,10 @@ def pair_products(deviation: Tensor) -> Tensor:
 
 
 def as_grey_as(color: Tensor, outputs: Tensor) -> Tensor:
-    """Three outputs, made equal where the colour's channels are."""
+    """Three outputs, made equal where the colour's channels are. The square keeps rounding from growing into a tint."""
     compressed, mean = compress(color), outputs.mean(1, True)
     spread = compressed.amax(1, True) - compressed.amin(1, True)
-    return mean + (spread / GREY_WITHIN).clamp(max=1) * (outputs - mean)
+    return mean + (spread / GREY_WITHIN).clamp(max=1).square() * (outputs - mean)
 
 
 def _guides(planes: Tensor) -> tuple[Tensor, Tensor]:
@@ -185,13 +187,11 @@ class Refiner(UNet):
         local, local_relative = window(own).sqrt(), window(relative.square().mean(1, True)).sqrt()
         start, unit, pairs = compress(first), local_relative.clamp(min=1e-4), pair_products(relative)
 
-        removed = torch.asinh((compress(color) - start) / unit)
-        sharpness = detail(start, unit / 2)
-        texture = detail(torch.log(albedo + 0.03), unit + 3e-3)
+        texture = detail(torch.log(albedo + ALBEDO_FLOOR), unit + 3e-3)
         features = [
             0.5 * start - 1,
-            removed,
-            sharpness,
+            torch.asinh((compress(color) - start) / unit),
+            detail(start, unit / 2),
             torch.asinh(relative / unit) - 0.7,
             0.5 * torch.log(unit + 1e-3) + 1,
             2 * albedo - 1,
@@ -203,29 +203,43 @@ class Refiner(UNet):
             2 * ((pairs * planes[:, DECORRELATION]).sum(1, True) / (pairs.sum(1, True) + 1e-8) + 1e-4).sqrt() - 0.5,
             torch.asinh(4 * window((color - first).mean(1, True)) / (local + 1e-4)),  # light that the filter lost
         ]
-        shift, mix, kernels, gains, doubt = self.convolve(features).split([3, 1, 8 * len(KERNEL_STEPS), 3, 1], 1)
+        outputs = self.convolve(features).split([3, 1, 8 * len(KERNEL_STEPS), 1, 1, 1, 1], 1)
+        shift, mix, kernels, gate, carry, texture_gain, doubt = outputs
 
         image = first + torch.sigmoid(2 * mix - 3) * (color - first)
-        image = _smooth(image, kernels, unit, BRIGHTEST_TAP * (first.abs() + local + KNEE))
-        shift = shift + gains[:, 0:1] * removed + gains[:, 1:2] * sharpness + gains[:, 2:3] * texture
+        limit = BRIGHTEST_TAP * (first.abs() + local + KNEE)
+        image = _smooth(image, kernels, unit, limit, albedo + ALBEDO_FLOOR, torch.sigmoid(2 * carry))
+        shift = 2 * torch.sigmoid(2 * gate) * shift + texture_gain * texture
         image = brighten(image, 0.25 * unit * as_grey_as(image.detach(), shift))
 
         # No negative light where 3x3 pixels had none. The gradient passes, so that a black pixel can learn.
         image = torch.where(box(color.clamp(max=0)) < 0, image, image - image.detach().clamp(max=0))
-        leeway = OWN_LEEWAY * own.sqrt() + LOCAL_LEEWAY * local
+        light = color.square().mean(1, True)
+        is_lamp = (light > LAMP**2) & (own < LAMP_NOISE**2 * light) & (planes[:, BATCHES] >= WELL_MEASURED)
+        leeway = torch.where(is_lamp, LAMP_LEEWAY * own.sqrt(), OWN_LEEWAY * own.sqrt() + LOCAL_LEEWAY * local)
         image = torch.minimum(torch.maximum(image, color - leeway), color + leeway)
         error = torch.exp((2 * doubt - 4).clamp(max=6)) * local_relative * (image.detach().abs() + KNEE).square()
         return Refined(image, error)
 
 
-def _smooth(image: Tensor, kernels: Tensor, unit: Tensor, limit: Tensor) -> Tensor:
-    """Each kernel has eight predicted weights, and a weight of 1 in the centre."""
+def _smooth(image: Tensor, kernels: Tensor, unit: Tensor, limit: Tensor, surface: Tensor, carry: Tensor) -> Tensor:
+    """Each kernel has eight predicted weights, and a weight of 1 in the centre.
+
+    With a `carry` of 1, it averages the light that falls on the surface and not its colour, so texture stays.
+    """
+
+    def around(plane: Tensor, step: int) -> Tensor:
+        taps = neighbours(plane, step)
+        return torch.stack(taps[:4] + taps[5:], 1)  # As separate tensors, they make a compiled step 60% slower.
+
+    limit, kernels = limit[:, None], kernels.contiguous()
     for level, (step, logits) in enumerate(zip(KERNEL_STEPS, kernels.split(8, 1), strict=True)):
         weights = (3 * logits - 4 - level + torch.log(unit + 1e-4)).clamp(max=12).exp()
-        taps = neighbours(image, step)
-        for weight, tap in zip(weights.split(1, 1), taps[:4] + taps[5:], strict=True):
-            image = image + weight * tap.clamp(-limit, limit)
-        image = image / (1 + weights.sum(1, True))
+        total, weights, taps = 1 + weights.sum(1, True), weights[:, :, None], around(image, step)
+        plain = taps.clamp(-limit, limit)
+        carried = (taps * (surface[:, None] / around(surface, step))).clamp(-limit, limit)
+        mean = (image + (weights * plain).sum(1)) / total
+        image = mean + carry * as_grey_as(mean.detach(), (weights * (carried - plain)).sum(1) / total)
     return image
 
 

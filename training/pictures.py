@@ -88,8 +88,8 @@ def paint(like: Tensor, samples: int) -> Renders:
     # Two surfaces share an edge that may be far out of focus. Fine texture comes with the albedo that shows it.
     textured, plain = happens(like, 0.2), uniform(like, 0.3, 1)
     near = torch.where(textured, _albedo(like), plain)
-    far = torch.where(happens(like, 0.4), _albedo(like).mean((2, 3), True) * happens(like, 0.7), near)
-    cover = (0.5 - _distance(like, 1) / between(like, 1, 60)).clamp(0, 1)
+    far = torch.where(happens(like, 0.5), _albedo(like).mean((2, 3), True) * happens(like, 0.7), near)
+    cover = (0.5 - _distance(like, 1) / (uniform(like, 1, 8) ** 2)).clamp(0, 1)
     albedos = torch.where(torch.rand(shape, device=like.device) < cover[:, None], near[:, None], far[:, None])
     albedo, light = torch.lerp(far, near, cover), _light(like)
     truth = torch.cat([albedo * light, albedo], 1)
@@ -112,7 +112,7 @@ def paint(like: Tensor, samples: int) -> Renders:
         torch.cat([_noise(values, mean, _BATCHES, _BATCHES - 1), _BATCHES * ones], 1),
         torch.cat([_noise(values, truth, samples, samples), samples * more * ones], 1),
     )
-    guided = textured | happens(like, 0.4)
+    guided = textured | happens(like, 0.6)
     for noise in noises:
         noise[:, 6:7] *= guided
     normal = functional.normalize(uniform(like, -1, 1, 3)) * ones * (guided & happens(like, 0.5))

@@ -1,19 +1,28 @@
-"""All that training takes from bcdpy's private modules: the filter with nothing around it, and the metering."""
+"""All that training takes from bcdpy's private modules."""
 
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 import bcdpy
+from bcdpy.adaptive.error_map import error_of, judged
 from bcdpy.core.arrays import Array
 from bcdpy.core.metering import Metering
+from bcdpy.core.passes import BEAUTY
 from bcdpy.guided.driver import Guided
 from bcdpy.guided.tuning import QUALITIES, UNGUIDED
+from bcdpy.learned import networks
+from bcdpy.pipeline.denoise import run
+from bcdpy.pipeline.settings import Settings
 from bcdpy.pipeline.survey import survey
+from bcdpy.temporal.backend import stages_on
+from bcdpy.temporal.neighbours import TRUST, trail
+from bcdpy.temporal.study import BACK, FORTH, study
 
-WEIGHTS = Path(bcdpy.__file__).parent / "learned" / "weights"
+WEIGHTS = networks.WEIGHTS
 USUAL_CEILING = 100.0
-
-_STAGES_OFF = {"skew": "skew_share", "shrinking": "shrink_rate", "lifting": "lift_color", "polishing": "polish_weight"}
-OPTIONAL_STAGES = (*_STAGES_OFF, "third-scale")
 
 
 def meter(stats: bcdpy.Statistics) -> tuple[float, float]:
@@ -22,10 +31,36 @@ def meter(stats: bcdpy.Statistics) -> tuple[float, float]:
     return metering.exposure, metering.ceiling
 
 
-def run_filter(stats: bcdpy.Statistics, quality: str, without: tuple[str, ...], ceiling: float) -> Array:
-    """The statistics are exposed, finite and have a covariance. `without` names some of `OPTIONAL_STAGES`."""
-    tuning = (UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality]
-    zeros = {constant: 0.0 for stage, constant in _STAGES_OFF.items() if stage in without}
-    scales = 2 if "third-scale" in without else tuning.scales
-    method = Guided(tuning._replace(scales=scales, stages=tuning.stages._replace(**zeros)))
+def run_filter(stats: bcdpy.Statistics, quality: str, ceiling: float) -> Array:
+    """The statistics are exposed, finite and have a covariance."""
+    method = Guided((UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality])
     return method.denoise(stats, Metering(stats.width, stats.height, 1.0, ceiling), lambda done: None).image
+
+
+def use_weights(folder: Path) -> None:
+    """In place of the shipped ones. Call it before anything is denoised."""
+    networks.WEIGHTS = folder
+
+
+def denoise(stats: bcdpy.Statistics, settings: Settings) -> tuple[Array, Array]:
+    """The image, and its relative error map."""
+    result = run(stats, settings, planes=["error"] * settings.learned)
+    return result.image, error_of(result.image, result if settings.learned else judged(stats, settings), relative=True)
+
+
+def borrowed(frames: Sequence[bcdpy.Statistics]) -> Array:
+    """What the middle of five frames sees of the others, as (4, H, W, 13): at 1 before and after it, and then at 2.
+
+    The channels are their comparison with it, and then their colour, albedo and normal, carried over to its pixels.
+    """
+    studies = [study(each, "cpu", Settings(device="cpu"), lambda done: None) for each in frames]
+    stages, own, seen = stages_on("cpu"), studies[2], []
+    for frame, motion in chain(*zip(trail(own, studies[1::-1], BACK), trail(own, studies[3:], FORTH), strict=True)):
+        gain, whole = stages.align(frame.views[BEAUTY].pilot, motion), np.ones_like(own.stats.count)
+        color, albedo, normal = (np.array(each) for each in (own.stats.mean, own.stats.albedo, own.stats.normal))
+        stages.blend(color, frame.stats.mean, motion, gain, whole)
+        stages.blend_guide(albedo, frame.stats.albedo, motion, whole)
+        stages.blend_guide(normal, frame.stats.normal, motion, whole)
+        compared = stages.compare(own.views[BEAUTY], frame.views[BEAUTY], motion, gain, own.typical, TRUST)
+        seen.append(np.dstack([compared, color, albedo, normal]))
+    return np.stack(seen)

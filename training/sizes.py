@@ -27,9 +27,9 @@ SIZES = {
         tiers={Tier(1, 64, 512): 0.4, Tier(4, 320, 1536): 0.5, Tier(16, 4096, 6144): 0.1},
         validation_tier=Tier(4, 256, 2048),
         renders=24_000,
-        examples=4096,
+        examples=6144,
         refreshed=512,
-        reuse=4,
+        reuse=8,
         batch=32,
     ),
     "cpu": Sizes(

@@ -1,4 +1,4 @@
-"""The whole chain's error on a fixed set of random scenes that are never trained on."""
+"""The chain's error on a fixed set of random scenes that are never trained on."""
 
 import torch
 from torch import Tensor

@@ -27,9 +27,9 @@ def estimate_error(
 ) -> Array:
     """Return each pixel's expected squared error after denoising, averaged over R, G and B: float32 (height, width).
 
-    It denoises the statistics again with `refine=True`, and takes as long. The map is the error that the refiner
-    expects of its own image, plus the squared difference of `image` from that. It is finite, and is returned where the
-    statistics are, NumPy or CuPy. Any number of threads may call this at once.
+    It denoises the statistics again at the default settings, and takes as long. The map is the error that the
+    refiner expects of its own image, plus the squared difference of `image` from that. It is finite, and is returned
+    where the statistics are, NumPy or CuPy. Any number of threads may call this at once.
 
     Args:
         stats: what was denoised.
@@ -49,9 +49,7 @@ def estimate_error(
 
 def judged(stats: Statistics, like: Settings) -> Result:
     """The refined image, with its error. Of `like`, only what concerns the machine and the image's shape is used."""
-    settings = Settings(
-        device=like.device, max_memory=like.max_memory, threads=like.threads, wrap=like.wrap, refine=True
-    )
+    settings = Settings(device=like.device, max_memory=like.max_memory, threads=like.threads, wrap=like.wrap)
     return run(replace(stats, alpha=None, alpha_variance=None), settings, planes=["error"])
 
 

@@ -152,7 +152,7 @@ def _describe(job: Job, outcome: Outcome, console: Console, noted: set[str]) -> 
     layers = f" ({', '.join(outcome.layers)})" if outcome.layers != ["RGB"] else ""
     layers += f" and {count_of(len(outcome.passes), 'pass', 'passes')}" if outcome.passes else ""
     method = job.method if job.quality == "default" else f"{job.method} ({job.quality})"
-    method += " without the refiner" if job.refine is False and job.method == "guided" else ""
+    method += " without the refiner" if not job.refine and job.method == "guided" else ""
     method += f" at strength {job.strength:g}" if job.strength != 1 else ""
     console.say(
         f"{', '.join(job.outputs)}: {outcome.size}{layers}, {method} on {outcome.device}, "

@@ -36,11 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--keep-statistics", action="store_true", help="leave bcdpy's statistics channels in the output")
     add("--method", choices=("guided", "classic"), help="default: guided, or classic with a preset or a classic option")
     add("--quality", choices=QUALITY_NAMES, default="default", help="of the guided method; preview is a network alone")
-    add(
-        "--refine",
-        action=argparse.BooleanOptionalAction,
-        help="finish with the network; by default unless the noise is well measured",
-    )
+    add("--no-refine", dest="refine", action="store_false", help="the filter alone, with no network after it")
     add("--strength", type=options.strength, metavar="N", help="0 keeps the input, up to 4 is smoother; default: 1")
     add("--wrap", action="store_true", help="the image is a panorama, whose left and right edges meet")
     add("--keep-alpha", action="store_true", help="leave alpha as it is")
@@ -129,9 +125,7 @@ def _settings(arguments: argparse.Namespace, preset: Preset, console: Console) -
         raise UsageError("--quality belongs to the guided method; for a faster classic one, lower --search-radius")
     if method == "classic" and arguments.passes:
         raise UsageError("--passes belongs to the guided method; passes have no histograms for the classic one")
-    if method == "classic" and arguments.refine:
-        raise UsageError("--refine belongs to the guided method; the classic one has nothing learned")
-    if arguments.quality == "preview" and arguments.refine is False:
+    if arguments.quality == "preview" and not arguments.refine:
         raise UsageError("--quality preview is a network with no filter, so --no-refine would leave nothing to run")
     if arguments.temporal and not arguments.frames:
         raise UsageError("--temporal needs a sequence: a name with #### or %04d, and --frames")

@@ -10,7 +10,7 @@ from bcdpy.core.arrays import Array
 from bcdpy.core.level import Level
 from bcdpy.core.progress import Coarse, Fine, Report
 from bcdpy.core.stage import stage
-from bcdpy.guided.constants import FIREFLY_RADIUS, RETURN_RADIUS, SHRINK_RADIUS, SKEW_RADIUS
+from bcdpy.guided.constants import FIREFLY_RADIUS, RETURN_RADIUS, SHRINK_RADIUS
 from bcdpy.guided.tuning import FilterTuning, StageTuning
 from bcdpy.statistics import Statistics
 
@@ -40,10 +40,6 @@ class Stages(Protocol):
     @stage(level=1, halves=True)
     def halve(self, level: Level) -> Level: ...
 
-    @stage(level=SKEW_RADIUS)
-    def remove_skew(self, level: Level, tuning: StageTuning) -> Array:
-        """The colour, less a share of the deviation that it has beyond the usual one for its brightness."""
-
     @stage(level=_group_reach, pilot=_group_reach)
     def collaborate(self, level: Level, pilot: Array | None, tuning: FilterTuning, report: Report) -> Array:
         """The first pass returns the pilot: colour and smoothed summed variance. The second returns colour."""
@@ -56,20 +52,20 @@ class Stages(Protocol):
     def merge(self, fine: Array, coarse: Array, pilot: Array, tuning: StageTuning) -> Array:
         """`fine`, corrected in place toward the coarser scale's result."""
 
-    @stage(image=1, pilot=1, guides=1)
-    def polish(self, image: Array, pilot: Array, guides: Array, tuning: StageTuning) -> Array:
-        """Each pixel, averaged with those neighbours that have its guides and differ by a small part of its noise.
-
-        That part grows with the noise's share of the colour, so a nearly converged image is left alone.
-        """
-
-    @stage(result=1, level=0, pilot=0, aside=0)
-    def lift_and_weigh(
-        self, result: Array, level: Level, pilot: Array, aside: Array, tuning: StageTuning
-    ) -> tuple[Array, Array]:
-        """The result kept off zero and with its lamps back, then its claim on the fireflies' light, from 0 to 1.
+    @stage(result=0, level=0, aside=0)
+    def weigh_light(self, result: Array, level: Level, aside: Array, tuning: StageTuning) -> tuple[Array, Array]:
+        """The result with its lamps back and no new negative value, then its claim on the fireflies' light, 0 to 1.
 
         Also the light that each pixel lost, and the light that stayed times its claim.
+        """
+
+    @stage(refined=0, first=0, whole=0, color=0)
+    def weigh_loss(
+        self, refined: Array, first: Array, whole: Array, color: Array, tuning: StageTuning
+    ) -> tuple[Array, Array]:
+        """As `weigh_light`, for what the refiner dropped of the light that took the filter's `whole` to `first`.
+
+        A pixel that the refiner left at its input `color` has no claim.
         """
 
     @stage(result=0, light=RETURN_RADIUS)

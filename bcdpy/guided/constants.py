@@ -4,7 +4,7 @@ Colours are in exposed units, in which the median noisy pixel is 0.25. tuning.py
 """
 
 # How far a stage looks, in pixels.
-FIREFLY_RADIUS, SKEW_RADIUS, SHRINK_RADIUS, RETURN_RADIUS = 3, 8, 6, 30
+FIREFLY_RADIUS, SHRINK_RADIUS, RETURN_RADIUS = 3, 6, 30
 FIREFLY_SIDE = 2 * FIREFLY_RADIUS + 1
 FIREFLY_NEIGHBOURS = FIREFLY_SIDE**2 - 1
 
@@ -22,13 +22,14 @@ PATCH_VARIANCE_FLOOR = 1e-2
 ALBEDO_FLOOR = 0.05  # to the albedo, where colour is taken to be proportional to it
 
 # What a stage takes for dark. It is added to a pixel's brightness, or where noted, to the square of that.
-RATIO_DARK = 3e-4  # under the local ratios of skew and of returned light
+RATIO_DARK = 3e-4  # under the local ratio of returned light
 SHRINK_DARK = 3e-3  # under the local ratio of the light that shrinking lost
 MATCH_DARK = 3e-3  # squared, in the tolerance for two colours
 GROUP_DARK = 1e-5  # squared, under a group's relative noise
 MERGE_DARK = 1e-3  # in the largest correction
-POLISH_DARK = 1e-4  # squared, under a pixel's relative noise
 RETURN_DARK = 0.03  # in the most that a firefly gives back
+
+SECOND_CLAIM = 100.0  # After the refiner, a pixel needs this many times the variance for the same claim on lost light.
 
 # The filter. A weight is exp(-energy), and capping the energy keeps weights and their squares normal floats.
 MOST_ENERGY, MOST_VOTE_ENERGY = 40.0, 25.0

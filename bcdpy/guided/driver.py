@@ -19,7 +19,7 @@ from bcdpy.learned.constants import KNEE
 from bcdpy.statistics import Statistics
 
 _GAUGE_WORK, _FILTER_WORK, _REFINER_WORK = 1, 8, 3  # about their times, for reporting progress
-_LEAN = 0.8  # of the filter's margin, so that the smallest tile needs no more memory with the networks than without
+_LEAN = 0.9  # of the filter's margin, so that the smallest tile needs no more memory with the networks than without
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,12 @@ class Guided:
             return image, image, level.noise, doubt
         filter_, share = Filter(stages, self.tuning), portion(report, gauged, filtered)
         if not self.refine:  # Nothing else holds the level, so the filter can free it.
-            return *filter_.run(exposed(), metering.ceiling, noisy_guides, share), None
-        level = exposed()
-        first, pilot = filter_.run(level, metering.ceiling, noisy_guides, share)[:2]
+            return *filter_.run(exposed(), metering.ceiling, noisy_guides, share)[:3], None
+        level, tuning = exposed(), self.tuning.stages
+        first, pilot, noise, whole = filter_.run(level, metering.ceiling, noisy_guides, share)
+        del noise
         image, doubt = networks.refine("refiner", level, batches, first, origin, portion(report, filtered, 1))
+        image = stages.return_energy(*stages.weigh_loss(image, first, whole, level.color, tuning), tuning)
         return image, pilot, level.noise, doubt
 
 

@@ -51,70 +51,65 @@ class StageTuning(NamedTuple):
     guide_rate: float = 0.815  # how fast a neighbour's weight falls once its distance passes ...
     guide_slack: float = 1.17  # ... this many variances
     guide_limit: float = 5.25  # the largest squared change to a guide, in variances
-    skew_share: float = 0.224  # how much of a pixel's surplus deviation is taken off its colour
     shrink_rate: float = 1.53  # how hard a pixel is drawn to the pilot, by its variance over its group's
     shrink_doubt: float = 25.2  # how little noisy pixels say about the light that shrinking lost
     merge_gain: float = 1.13
     merge_doubt: float = 4.25  # how fast trust in the coarse scale falls as it disagrees
     merge_noise_limit: float = 0.409  # the largest correction, in deviations
-    polish_weight: float = 0.874  # of an equal neighbour; half that on a diagonal
-    polish_tolerance: float = 0.285  # the squared step that quarters it, in variances times relative noise
-    polish_guide_floor: float = 0.000591  # the variance that even noiseless guides are allowed
-    lift_color: float = 0.0371  # Dark pixels are kept off zero by this share of their surroundings ...
-    lift_noise: float = 1.06  # ... or of their deviation, whichever is less.
     return_limit: float = 100.0  # a firefly gives back at most this many times its pixel's result ...
     return_most: float = 120.0  # ... and at most this much, since fireflies that touch raise each other's results
     return_gain: float = 1.5
     return_noise: float = 1e-05  # A pixel with less variance than this, for its squared colour, is given little.
+    refiner_loss: float = 0.03  # the share of an area's light that the refiner may take from what fireflies gave back
 
 
-_SPARSE: dict[str, Any] = {"step": 5, "seed": 3, "input_vote": 0.01}
+_SPARSE_FIRST: dict[str, Any] = {"step": 5, "seed": 3}
+_SPARSE_SECOND: dict[str, Any] = {"step": 5, "seed": 1, "spread": 3, "vote_falloff": 0.0145, "input_vote": 0.00526}
 
 
 class Tuning(NamedTuple):
     scales: int
     first: FilterTuning
     second: FilterTuning
+    coarse_search: int  # of the second pass, at the scales after the finest
     stages: StageTuning = StageTuning()
 
     @property
-    def coarse(self) -> FilterTuning:
-        """The first pass of every scale but the finest, where fewer seeds do nearly as well."""
-        return self.first._replace(**_SPARSE)
+    def coarser(self) -> "Tuning":
+        """For the scales after the finest, where fewer seeds do nearly as well."""
+        second = self.second._replace(**_SPARSE_SECOND, search=self.coarse_search)
+        return self._replace(scales=self.scales - 1, first=self.first._replace(**_SPARSE_FIRST), second=second)
 
 
 _FIRST = FilterTuning(
-    step=3, seed=1, search=4, spread=2,
+    step=4, seed=2, search=4, spread=2,
     color_rate=0.492, color_tolerance=0.0226, normal_rate=0.0411, normal_slack=8.34, patch_variance_slack=0.185,
     position_ridge=0.729, albedo_ridge=0.000621, normal_ridge=0.00334, albedo_noise_ridge=0.0, normal_noise_ridge=0.0,
     albedo_prior=0.0,
     isotropic_noise=0.494, threshold=0.604, threshold_growth=1.02, threshold_power=0.0, sharpenings=3,
-    vote_rate=1.77, vote_falloff=0.0, vote_floor=0.182, input_vote=0.0,
+    vote_rate=1.77, vote_falloff=0.0, vote_floor=0.182, input_vote=0.03,
 )  # fmt: skip
 _SECOND = FilterTuning(
-    step=3, seed=0, search=6, spread=2,
+    step=3, seed=0, search=4, spread=2,
     color_rate=3.2, color_tolerance=0.287, normal_rate=0.0126, normal_slack=0.0, patch_variance_slack=3.7,
     position_ridge=110.0, albedo_ridge=0.492, normal_ridge=1.57, albedo_noise_ridge=23.9, normal_noise_ridge=15.0,
     albedo_prior=0.942,
-    isotropic_noise=0.000124, threshold=0.0921, threshold_growth=3.17, threshold_power=0.00764, sharpenings=2,
+    isotropic_noise=0.000124, threshold=0.07, threshold_growth=3.17, threshold_power=0.00764, sharpenings=2,
     vote_rate=0.774, vote_falloff=0.234, vote_floor=0.0039, input_vote=0.001,
 )  # fmt: skip
 
 _FAST_FIRST = _FIRST._replace(
-    **_SPARSE, search=2, sharpenings=2,
+    **_SPARSE_FIRST, search=2, sharpenings=2,
     color_rate=0.251, color_tolerance=0.0776, patch_variance_slack=0.496, isotropic_noise=0.301, threshold=0.573,
     threshold_growth=0.928, vote_rate=2.25, vote_floor=0.103,
 )  # fmt: skip
 _FAST_SECOND = _SECOND._replace(
-    step=5, seed=1, search=4, spread=3,
+    **_SPARSE_SECOND,
     color_rate=1.36, color_tolerance=0.803, albedo_ridge=0.931, normal_ridge=1.11, threshold=0.119,
-    threshold_growth=3.24, vote_rate=1.92, vote_falloff=0.0145, vote_floor=0.0098, input_vote=0.00526,
+    threshold_growth=3.24, vote_rate=1.92, vote_floor=0.0098,
 )  # fmt: skip
 
-QUALITIES = {
-    "default": Tuning(3, _FIRST, _SECOND),
-    "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND, StageTuning(skew_share=0.3)),
-}
+QUALITIES = {"default": Tuning(3, _FIRST, _SECOND, 6), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND, 4)}
 
 # Without guides, only the colour tells patches apart, so it has to be stricter.
 _UNGUIDED_FIRST = _FIRST._replace(
@@ -125,4 +120,4 @@ _UNGUIDED_SECOND = _SECOND._replace(
     vote_rate=0.696, vote_falloff=0.328, vote_floor=0.00295,
 )  # fmt: skip
 
-UNGUIDED = QUALITIES | {"default": Tuning(3, _UNGUIDED_FIRST, _UNGUIDED_SECOND)}
+UNGUIDED = QUALITIES | {"default": Tuning(3, _UNGUIDED_FIRST, _UNGUIDED_SECOND, 6)}

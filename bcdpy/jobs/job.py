@@ -34,7 +34,7 @@ class Job:
     max_memory: int | None = None
     threads: int | None = None
     wrap: bool = False
-    refine: bool | None = None
+    refine: bool = True
     keep_alpha: bool = False
     preview: str | None = None
     error_map: str | None = None
@@ -54,10 +54,7 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        given = {each.name: getattr(self, each.name) for each in fields(Settings)}
-        if self.refine is None and (self.temporal or self.selection.passes):  # as their functions' defaults are
-            given["refine"] = True
-        return Settings(**given)
+        return Settings(**{each.name: getattr(self, each.name) for each in fields(Settings)})
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ LARGEST_LOG_DEVIATION = 1.0  # that the gauge may estimate
 # The refiner's features. Its unit is the relative deviation in the 7x7 window around a pixel.
 SMALLEST_UNIT = 1e-4
 UNIT_FLOOR = 1e-3  # is added to the unit before the logarithm that is a feature
-ALBEDO_FLOOR = 0.03  # is added to the albedo before its logarithm, whose detail is the texture
+ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
 TEXTURE_FLOOR = 3e-3  # is added to the unit of texture
 PAIRS_FLOOR = 1e-8  # is added to the products of deviations that weigh the decorrelations
 DECORRELATION_FLOOR = 1e-4  # is added to their mean before its root
@@ -29,6 +29,7 @@ LARGEST_LOG_TAP = 12.0  # of a tap's weight, where the centre's is 1
 BRIGHTEST_TAP = 8.0  # times a pixel's first estimate plus its window's deviation, so that no lamp can flood it
 LARGEST_STEP = 4.0  # of the correction, away from zero and in compressed units
 OWN_LEEWAY, LOCAL_LEEWAY = 32.0, 3.0  # A pixel moves by at most these many of its own and its window's deviations.
+LAMP, LAMP_NOISE, LAMP_LEEWAY = 100.0, 0.3, 2.0  # One brighter, with less relative noise well measured, by so many.
 LARGEST_LOG_DOUBT = 6.0  # of the doubt, over the window's relative deviation
 
 MACROS = tuple((name, value) for name, value in dict(globals()).items() if name.isupper())

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -47,7 +46,7 @@ def denoise(
     max_memory: int | None = None,
     threads: int | None = None,
     wrap: bool = False,
-    refine: bool | None = None,
+    refine: bool = True,
 ) -> Array:
     """Return the denoised image: float32 (height, width, 3), or 4 with alpha.
 
@@ -68,8 +67,8 @@ def denoise(
             are denoised in overlapping tiles. By default, what the device has free.
         threads: how many threads the CPU uses. By default, one a core.
         wrap: the image is a panorama, whose left and right edges meet.
-        refine: True lets a small network finish the guided filter's result, and False is the filter alone. By default
-            it does unless nine or more samples measured every pixel's noise. The classic method has none.
+        refine: a small network finishes the guided filter's result. False is the filter alone. The classic method
+            has nothing learned either way.
     """
     result = run(
         stats, Settings(method, quality, strength, device, options, max_memory, threads, wrap, refine), progress
@@ -94,7 +93,7 @@ def run(
     if "error" in planes and not settings.learned:
         raise ArgumentError("only the refiner knows the error of its image, and it does not run")
     stats = stats._beauty()
-    color = settings.for_color(Evidence()).select(replace(stats, alpha=None, alpha_variance=None, batches=None))
+    color = settings.for_color(Evidence()).select(stats._color())
     with memory_on(runner.device).working_on(stats.mean, settings.threads):
         report(0)
         share = 1 if stats.alpha is None else _COLOR_SHARE

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from bcdpy.core.arrays import MAX_PIXELS, Array
 from bcdpy.core.metering import Estimate, Metering
 from bcdpy.core.progress import Report, portion
@@ -27,6 +29,7 @@ Choose = Callable[[Evidence], Method]
 FREE_SHARE = 0.85  # of the device's free memory, by default
 _ALWAYS_FITS = 2**23  # Up to this many pixels, a GPU is not asked for its free memory first: asking costs more.
 _SLOW = 2  # Tiles that read this many times the image get a note.
+_FADE = 16  # pixels
 
 
 class Runner:
@@ -117,7 +120,11 @@ class Runner:
             share = portion(report, index / len(tiles), (index + 1) / len(tiles))
             estimate = self._denoise_tile(method, part, (tile.read.x - area.x, tile.read.y - area.y), found, share)
             for name, plane in planes.items():
-                plane[tile.kept.slices] = move(estimate.plane(name)[tile.kept_within_read.slices], home)
+                made = estimate.plane(name)
+                plane[tile.kept.slices] = move(made[tile.kept_within_read.slices], home)
+                if wrap and tile.kept.x + tile.kept.width == stats.width:
+                    _fade_over_seam(plane, made, tile)
+                del made
             del part, estimate
         return planes
 
@@ -125,10 +132,10 @@ class Runner:
         """Tiles that give the untiled result, unless those do not fit or would double the work."""
         if area.width * area.height <= pixels and not wrap:
             return [Tile(area, area)]
-        plan = partial(plan_tiles, area, wrap=wrap)
-        exact = partial(plan, margin=method.margin(metering) + REPAIR_MARGIN, alignment=method.alignment(metering))
+        plan, more = partial(plan_tiles, area, wrap=wrap), REPAIR_MARGIN + _FADE * wrap
+        exact = partial(plan, margin=method.margin(metering) + more, alignment=method.alignment(metering))
         margin, alignment = method.lean_tiling(metering)
-        tiles = plan(pixels, margin + REPAIR_MARGIN, alignment)
+        tiles = plan(pixels, margin + more, alignment)
         with suppress(TooSmall):
             better = exact(pixels)
             tiles = better if _work(better) < _SLOW * _work(tiles) else tiles
@@ -158,6 +165,20 @@ def _unchanged(mean: Array) -> Estimate:
 
 def _planes_of(estimate: Estimate, names: Sequence[str]) -> Planes:
     return {name: estimate.plane(name) for name in names}
+
+
+def _fade_over_seam(plane: Array, made: Array, last: Tile) -> None:
+    """The grids of the filter and the networks do not close around a panorama, so its two ends differ a little.
+
+    What the last tile of a row made beyond the right side fades into the left.
+    """
+    within, device = last.kept_within_read, device_of(plane)
+    xp, width = namespace(device), min(_FADE, plane.shape[1])
+    beyond = move(made[within._replace(x=within.x + within.width, width=width).slices], device)
+    start = plane[last.kept._replace(x=0, width=width).slices]
+    shares = xp.linspace(1, 0, width, endpoint=False, dtype=np.float32)[:, None]
+    with np.errstate(invalid="ignore"):  # Pixels that were not rendered may hold anything.
+        start += xp.where(beyond == start, 0, (beyond - start) * shares)
 
 
 def _work(tiles: list[Tile]) -> int:

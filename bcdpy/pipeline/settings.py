@@ -27,7 +27,7 @@ class Settings:
     max_memory: int | None = None
     threads: int | None = None
     wrap: bool = False
-    refine: bool | None = None
+    refine: bool = True
     keep_alpha: bool = False
 
     def __post_init__(self) -> None:
@@ -35,9 +35,8 @@ class Settings:
             if (value := getattr(self, name)) is not None:
                 require_integer(name, value, 1)
         object.__setattr__(self, "strength", require_number("strength", self.strength, MAX_STRENGTH))
-        object.__setattr__(self, "wrap", require_switch("wrap", self.wrap))
-        if self.refine is not None:
-            object.__setattr__(self, "refine", require_switch("refine", self.refine))
+        for name in ("wrap", "refine"):
+            object.__setattr__(self, name, require_switch(name, getattr(self, name)))
         method, quality, options = self.method, self.quality, self.options
         if quality not in QUALITY_NAMES:
             raise ArgumentError(f"quality must be one of {', '.join(QUALITY_NAMES)}, got {quality!r}")
@@ -49,21 +48,20 @@ class Settings:
             raise ArgumentError(f"quality {quality!r} belongs to the guided method, and the method is classic")
         if not isinstance(options, ClassicOptions | None):
             raise ArgumentError(f"options must be ClassicOptions, got {type(options).__name__}")
-        if quality == "preview" and self.refine is False:
+        if quality == "preview" and not self.refine:
             raise ArgumentError("preview is the refiner with no filter before it, so it cannot go without refining")
 
     @property
     def learned(self) -> bool:
         """Whether a network has the last word on any image, and so can tell its error."""
-        return self.method == "guided" and (self.refine is True or self.quality == "preview")
+        return self.method == "guided" and self.refine
 
     def for_color(self, evidence: Evidence) -> Method:
         noise_factor = max(self.strength, 1)
         if self.method == "classic":
             return Classic(self.options, evidence.unmeasured, noise_factor)
         tuning = (QUALITIES if evidence.guided else UNGUIDED).get(self.quality)
-        refine = self.learned or (self.refine is None and evidence.rough)
-        return Guided(tuning, evidence.rough, refine, noise_factor)
+        return Guided(tuning, evidence.rough, self.refine, noise_factor)
 
     def for_alpha(self, evidence: Evidence) -> Method:
         """It has no histograms, so beside the classic method it gets the guided filter, with nothing learned."""

@@ -43,33 +43,34 @@ extern "C" __global__ void count_batches(int width, int height, int source_width
     batches[pixel.index] = measured && of_mean <= TWO_SAMPLES ? 1 / fmaxf(of_mean, 1 / MOST_BATCHES) : 1;
 }
 
-__device__ float lift(float value, float around, float by_noise, float input) {
-    const float by_color = LIFT_COLOR * fmaxf(around, 0.0f);
-    const float floor = by_color * by_noise / (by_color + by_noise + TINY);
-    return input < 0 ? value : value / 2 + sqrtf(square(value / 2) + square(floor));
-}
-
-extern "C" __global__ void lift_and_weigh(int width, int height, const float* result, const float* color,
-                                          const float* noise, const float4* pilot, const float4* aside, float4* lifted,
-                                          float2* light) {
+extern "C" __global__ void weigh_light(int width, int height, const float* result, const float* color,
+                                       const float* noise, const float4* aside, float4* whole, float2* light) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
-    float3 around = splat(0);
-#pragma unroll
-    for (int i = 0; i < 9; ++i)
-        around += load3(result + 3 * at(clamp(pixel.x + i % 3 - 1, width), clamp(pixel.y + i / 3 - 1, height), width));
-    around = around * (1.0f / 9);
     const Index i = pixel.index;
-    const float by_noise = LIFT_NOISE * sqrtf(pilot[i].w * (1.0f / 3));
     const float3 own = load3(result + 3 * i), input = load3(color + 3 * i);
-    const float3 value = xyz(aside[i]) + float3{lift(own.x, around.x, by_noise, input.x),
-                                                lift(own.y, around.y, by_noise, input.y),
-                                                lift(own.z, around.z, by_noise, input.z)};
+    const auto allowed = [](float value, float given) { return given < 0 ? value : fmaxf(value, 0.0f); };
+    const float3 value =
+        xyz(aside[i]) + float3{allowed(own.x, input.x), allowed(own.y, input.y), allowed(own.z, input.z)};
     const float variance = sum(load3(noise + 6 * i)) + TINY;
     const float claim = variance / (variance + RETURN_NOISE * square(sum(absolute(input))));
-    lifted[i] = with_w(value, claim);
+    whole[i] = with_w(value, claim);
     const float kept = sum(absolute(value));
     light[i] = {fminf(aside[i].w, fminf(RETURN_LIMIT * (kept + RETURN_DARK), RETURN_MOST)), claim * kept + RATIO_DARK};
+}
+
+extern "C" __global__ void weigh_loss(int width, int height, const float* refined, const float* first,
+                                      const float4* whole, const float* color, float4* claimed, float2* light) {
+    const Pixel pixel = own_pixel(width, height);
+    if (!pixel.inside) return;
+    const Index i = pixel.index;
+    const float3 value = load3(refined + 3 * i);
+    const float kept = sum(absolute(value)), given = sum(absolute(load3(first + 3 * i)));
+    const float returned = given - sum(absolute(xyz(whole[i])));
+    const float earlier = largest(absolute(value - load3(color + 3 * i))) > 0 ? whole[i].w : 0.0f;
+    const float claim = earlier / (earlier + SECOND_CLAIM * (1 - earlier));
+    claimed[i] = with_w(value, claim);
+    light[i] = {clip(given - kept, -returned, returned) - REFINER_LOSS * claim * kept, claim * kept + RATIO_DARK};
 }
 
 extern "C" __global__ void return_energy(int width, int height, const float4* result, const float* lost, float* image) {

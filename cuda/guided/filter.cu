@@ -12,8 +12,11 @@ constexpr int BORDER = SPREAD + 1 - SEED;  // how far a block's totals start bef
 // A group's largest residual is scaled to HALF_PEAK, so that a deviation of twice that is still a half float.
 constexpr float HALF_PEAK = 16384.0f, LEAST_PEAK = 1e-6f;
 constexpr float LEAST_WEIGHT = 1e-30f;  // A root is the weight times its reciprocal root, which must be finite.
-static_assert(sizeof(Shared) <= SHARED_BYTES, "the launcher must ask for more shared memory");
+static_assert(sizeof(Shared) <= 64 * 1024, "an sm_75 card has no more shared memory");
 static_assert(TOTALS_X <= 2 * SPAN_X && TOTALS_Y <= 2 * SPAN_Y, "resolve looks at two blocks each way");
+
+// For the launcher. A byte more than is needed can halve the blocks that a small card holds.
+extern "C" __global__ void count_shared_bytes(int* bytes) { *bytes = sizeof(Shared); }
 
 // The whole block copies its area from the image, repeating the image's edges.
 __device__ void load_area(Area& area, int width, int height, const float* color, const float2* noise,

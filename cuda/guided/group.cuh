@@ -20,7 +20,12 @@ constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y -
 // The pitches in this file keep the lanes of each access in different banks. A narrow group gives a warp three strips
 // of candidates and three rows of the window at once, and a wide one two.
 constexpr bool NARROW = SIDE <= 10;
-constexpr int AREA_PITCH = NARROW ? (AREA_X + 4) / 8 * 8 + 3 : AREA_X, AREA = (AREA_Y - 1) * AREA_PITCH + AREA_X;
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+constexpr bool PADDED = NARROW;
+#else  // A gaming card has 100 KB, which holds two blocks of the densest pass only without the padding.
+constexpr bool PADDED = NARROW && STEP > 3;
+#endif
+constexpr int AREA_PITCH = PADDED ? (AREA_X + 4) / 8 * 8 + 3 : AREA_X, AREA = (AREA_Y - 1) * AREA_PITCH + AREA_X;
 constexpr int WINDOW_PITCH = NARROW ? WINDOW : 16, RESIDUAL_PITCH = NARROW ? 25 : 19, MATRIX_PITCH = 28;
 constexpr int RESIDUAL_PLANE = NARROW ? 264 : 292, REMOVED_PITCH = NEAR % 2 ? 8 * NEAR : 8 * NEAR + 8;
 static_assert(RESIDUAL_PLANE >= (WINDOW - 1) * RESIDUAL_PITCH + WINDOW);

@@ -42,29 +42,9 @@ extern "C" __global__ void tame_fireflies(int width, int height, const float* co
     }
 }
 
-// At most the colour, as when one sample brought all of it.
-__device__ float3 deviation_of(float3 color, const float* noise) {
-    return lesser(root3(load3(noise)), absolute(color));
-}
-
 // `v`, with its sign flipped where `like` is negative.
 __device__ float3 signed_like(float3 v, float3 like) {
     return {like.x < 0 ? -v.x : v.x, like.y < 0 ? -v.y : v.y, like.z < 0 ? -v.z : v.z};
-}
-
-extern "C" __global__ void measure_skew(int width, int height, const float* color, const float* noise, float2* pairs) {
-    const Pixel pixel = own_pixel(width, height);
-    if (!pixel.inside) return;
-    const float3 value = load3(color + 3 * pixel.index);
-    pairs[pixel.index] = {sum(deviation_of(value, noise + 6 * pixel.index)), sum(absolute(value)) + RATIO_DARK};
-}
-
-extern "C" __global__ void remove_skew(int width, int height, const float* color, const float* noise,
-                                       const float* usual, float* out) {
-    const Pixel pixel = own_pixel(width, height);
-    if (!pixel.inside) return;
-    const float3 value = load3(color + 3 * pixel.index), deviation = deviation_of(value, noise + 6 * pixel.index);
-    store3(out + 3 * pixel.index, value - (signed_like(deviation, value) - value * usual[pixel.index]) * SKEW_SHARE);
 }
 
 // What a pixel loses as it is drawn toward the pilot.

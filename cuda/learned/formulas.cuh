@@ -51,7 +51,7 @@ __device__ inline float3 relative_to(float3 color, float3 deviation) {
 __device__ inline float3 as_grey_as(float3 color, float3 outputs) {
     const float3 compressed = compress(color);
     const float mean = average(outputs), spread = largest(compressed) - least(compressed);
-    return (outputs - mean) * fminf(spread * (1 / GREY_WITHIN), 1.0f) + mean;
+    return (outputs - mean) * square(fminf(spread * (1 / GREY_WITHIN), 1.0f)) + mean;
 }
 
 // A pixel's covariance, as bcdpy/core/level.py orders it.

@@ -5,18 +5,26 @@
 //   bounds       the brightest that a tap may be in each channel, and as w the window's relative deviation
 //   leeway       how far the pixel may move from its input
 //   estimate     the image so far, with an unused w
+//   surface      four halves: the albedo plus its floor, and how far the kernels carry texture along
 //   kernels      (KERNELS, height, width) of eight halves: the logits of the taps around the centre
 //   correction   four halves: the shift of each channel, and the logit of the doubt
 #include "learned/formulas.cuh"
 #include "learned/patch.cuh"
 
-enum Feature { REMOVED = 3, SHARPNESS = 6, TEXTURE = 16 };  // where `refiner_features` puts them
-enum Output { SHIFT = 0, MIX = 3, REMOVED_GAIN, SHARPNESS_GAIN, TEXTURE_GAIN, DOUBT };  // of the first group
+constexpr int TEXTURE = 16;  // where `refiner_features` puts it
+enum Output { SHIFT = 0, MIX = 3, GATE, CARRY, TEXTURE_GAIN, DOUBT };  // of the first group
 
 // On one multiprocessor. It holds the features to 64 registers, and lets the last layer load all its inputs at once.
 constexpr int BLOCKS_AT_ONCE = 4;
 
 __device__ inline float unit_of(float local_relative) { return fmaxf(local_relative, SMALLEST_UNIT); }
+
+__device__ inline uint2 pack_four(float3 v, float w) { return {pack_halves(v.x, v.y), pack_halves(v.z, w)}; }
+
+__device__ inline float4 unpack_four(uint2 halves) {
+    const float2 low = unpack_halves(halves.x), high = unpack_halves(halves.y);
+    return {low.x, low.y, high.x, high.y};
+}
 
 // What is averaged over a pixel's 7x7 window: 3x3 boxes of 3x3 pixels, two pixels apart.
 struct alignas(16) Spread {
@@ -86,15 +94,17 @@ extern "C" __global__ void __launch_bounds__(FEATURE_THREADS, BLOCKS_AT_ONCE)
     writer.put(squash(4 * lost_light * reciprocal(local + LOCAL_FLOOR)));
 
     bounds[place.pixel()] = with_w((magnitude + (local + KNEE)) * BRIGHTEST_TAP, local_relative);
-    leeway[place.pixel()] = OWN_LEEWAY * root(average(deviation * deviation)) + LOCAL_LEEWAY * local;
+    const float light = root(average(input * input)), doubt = root(average(deviation * deviation));
+    const bool is_lamp = light > LAMP && doubt < LAMP_NOISE * light && count >= WELL_MEASURED;
+    leeway[place.pixel()] = is_lamp ? LAMP_LEEWAY * doubt : OWN_LEEWAY * doubt + LOCAL_LEEWAY * local;
 }
 
 // The last layer, and the mixing of the input into the first estimate. A block owns a patch, and a thread two pixels.
 extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
     predict_and_mix(int width, int height, int left, int top, const unsigned* hidden, const unsigned* features,
                     const uint4* weights, const float2* bias, const float* __restrict__ color,
-                    const float* __restrict__ first, float4* __restrict__ estimate, uint2* __restrict__ correction,
-                    uint4* __restrict__ kernels) {
+                    const float4* guides, const float* __restrict__ first, float4* __restrict__ estimate,
+                    uint2* __restrict__ surface, uint2* __restrict__ correction, uint4* __restrict__ kernels) {
     const Image image = {width, height, left, top};
     const LastLayer layer(hidden, features);
     const Sums sums = layer.outputs(weights, bias, 0);
@@ -106,13 +116,13 @@ extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
         const float3 start = load3(first + 3 * source), input = load3(color + 3 * source);
         estimate[place.pixel()] = with_w(multiply_add(input - start, sigmoid(2 * outputs.of[MIX] - 3), start), 0);
 
-        const auto feature = [&](int i) {
-            return float3{layer.feature(side, i), layer.feature(side, i + 1), layer.feature(side, i + 2)};
-        };
-        const float3 shift = load3(outputs.of + SHIFT) + feature(REMOVED) * outputs.of[REMOVED_GAIN] +
-                             feature(SHARPNESS) * outputs.of[SHARPNESS_GAIN] +
-                             feature(TEXTURE) * outputs.of[TEXTURE_GAIN];
-        correction[place.pixel()] = {pack_halves(shift.x, shift.y), pack_halves(shift.z, outputs.of[DOUBT])};
+        const float3 albedo = load_guides(guides, source).albedo() + ALBEDO_FLOOR;
+        surface[place.pixel()] = pack_four(albedo, sigmoid(2 * outputs.of[CARRY]));
+
+        const auto texture = [&](int channel) { return layer.feature(side, TEXTURE + channel); };
+        const float3 shift = load3(outputs.of + SHIFT) * (2 * sigmoid(2 * outputs.of[GATE])) +
+                             float3{texture(0), texture(1), texture(2)} * outputs.of[TEXTURE_GAIN];
+        correction[place.pixel()] = pack_four(shift, outputs.of[DOUBT]);
     }
 #pragma unroll 1
     for (int level = 0; level < KERNELS; ++level) {
@@ -125,30 +135,34 @@ extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
 
 // One pixel of the padded image, through the predicted kernel whose taps are 2^level apart.
 __device__ inline float3 smoothed(int x, int y, int width, int height, int level, const float4* estimate,
-                                  const uint4* kernels, float4 bound) {
+                                  const uint2* surface, const uint4* kernels, float4 bound) {
     constexpr int CENTRE = 4;
     const Channels logits = unpack(__ldg(kernels + Index(level) * height * width + at(x, y, width)));
     const float offset = __logf(unit_of(bound.w) + TAP_UNIT_FLOOR) - 4 - level;
-    float3 total = xyz(__ldg(estimate + at(x, y, width)));
+    const float4 own = unpack_four(__ldg(surface + at(x, y, width)));
+    const auto limited = [&](float3 value) { return lesser(greater(value, xyz(bound) * -1), xyz(bound)); };
+    float3 plain = xyz(__ldg(estimate + at(x, y, width))), carried = plain;
     float weights = 1;
 #pragma unroll
     for (int i = 0; i < PLANE; ++i) {
         const int tap = i + (i >= CENTRE), step = 1 << level;
         const Index pixel = at(clamp(x + (tap % 3 - 1) * step, width), clamp(y + (tap / 3 - 1) * step, height), width);
         const float weight = __expf(fminf(3 * logits.of[i] + offset, LARGEST_LOG_TAP));
-        const float3 value = lesser(greater(xyz(__ldg(estimate + pixel)), xyz(bound) * -1), xyz(bound));
-        total = multiply_add(value, weight, total), weights += weight;
+        const float3 value = xyz(__ldg(estimate + pixel)), under = xyz(unpack_four(__ldg(surface + pixel)));
+        plain = multiply_add(limited(value), weight, plain), weights += weight;
+        carried = multiply_add(limited(value * quotient(xyz(own), under)), weight, carried);
     }
-    return total * reciprocal(weights);
+    const float3 mean = plain * reciprocal(weights);
+    return multiply_add(as_grey_as(mean, (carried - plain) * reciprocal(weights)), own.w, mean);
 }
 
 // Any kernel but the widest. A thread owns one pixel of the padded image.
-extern "C" __global__ void smooth(int width, int height, int level, const float4* estimate, const uint4* kernels,
-                                  const float4* bounds, float4* out) {
+extern "C" __global__ void smooth(int width, int height, int level, const float4* estimate, const uint2* surface,
+                                  const uint4* kernels, const float4* bounds, float4* out) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
-    const float3 value = smoothed(pixel.x, pixel.y, width, height, level, estimate, kernels, bounds[pixel.index]);
-    out[pixel.index] = with_w(value, 0);
+    const float4 bound = bounds[pixel.index];
+    out[pixel.index] = with_w(smoothed(pixel.x, pixel.y, width, height, level, estimate, surface, kernels, bound), 0);
 }
 
 // The colour moved by a step in compressed units, with the slope that compression has there.
@@ -172,25 +186,23 @@ __device__ inline float3 without_new_negatives(float3 value, const float* color,
 
 // The widest kernel, the correction and the limits. A thread owns one pixel of the image itself.
 extern "C" __global__ void smooth_and_correct(int width, int height, int left, int top, int outer_width,
-                                              int outer_height, const float4* estimate, const uint4* kernels,
-                                              const float4* bounds, const uint2* correction, const float* leeway,
-                                              const float* color, float* image, float* doubt) {
+                                              int outer_height, const float4* estimate, const uint2* surface,
+                                              const uint4* kernels, const float4* bounds, const uint2* correction,
+                                              const float* leeway, const float* color, float* image, float* doubt) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const int x = left + pixel.x, y = top + pixel.y;
     const Index padded = at(x, y, outer_width);
-    const float4 bound = bounds[padded];
-    const uint2 halves = correction[padded];
-    const float2 red_green = unpack_halves(halves.x), blue_doubt = unpack_halves(halves.y);
+    const float4 bound = bounds[padded], shift = unpack_four(correction[padded]);
     const float3 input = load3(color + 3 * pixel.index);
     const float reach = leeway[padded];
 
-    float3 value = smoothed(x, y, outer_width, outer_height, KERNELS - 1, estimate, kernels, bound);
-    const float3 step = as_grey_as(value, {red_green.x, red_green.y, blue_doubt.x}) * (0.25f * unit_of(bound.w));
+    float3 value = smoothed(x, y, outer_width, outer_height, KERNELS - 1, estimate, surface, kernels, bound);
+    const float3 step = as_grey_as(value, xyz(shift)) * (0.25f * unit_of(bound.w));
     value = {brighten(value.x, step.x), brighten(value.y, step.y), brighten(value.z, step.z)};
     value = without_new_negatives(value, color, pixel, width, height);
 
     // Arithmetic would flush a denormal input, and drop the sign of a zero.
     store3(image + 3 * pixel.index, reach > 0 ? lesser(greater(value, input - reach), input + reach) : input);
-    doubt[pixel.index] = __expf(fminf(2 * blue_doubt.y - 4, LARGEST_LOG_DOUBT)) * bound.w;
+    doubt[pixel.index] = __expf(fminf(2 * shift.w - 4, LARGEST_LOG_DOUBT)) * bound.w;
 }

@@ -47,7 +47,6 @@ def assert_kept(before, after, changed):
         ([], {}, "guided on {}.*covariance, albedo, normal"),
         (["--quality", "fast"], {"quality": "fast"}, r"guided \(fast\) on {}"),
         (["--strength", "2.5"], {"strength": 2.5}, "guided at strength 2.5 on {}"),
-        (["--refine"], {"refine": True}, "guided on {}"),
         (["--no-refine"], {"refine": False}, "guided without the refiner on {}"),
         (["--quality", "preview"], {"quality": "preview"}, r"guided \(preview\) on {}"),
         (["--wrap"], {"wrap": True}, "guided on {}"),
@@ -257,7 +256,7 @@ def test_the_error_map_is_the_librarys(bcd, device):
         np.testing.assert_allclose(channels[name], bcdpy.estimate_error(stats, image, relative=relative), rtol=1e-3)
 
 
-@pytest.mark.parametrize(("flags", "runs"), [(["--refine"], 1), ([], 2), (["--refine", "--strength", "2"], 2)])
+@pytest.mark.parametrize(("flags", "runs"), [([], 1), (["--no-refine"], 2), (["--strength", "2"], 2)])
 def test_the_error_map_keeps_to_threads_and_max_memory_and_denoises_again_only_if_it_must(
     bcd, monkeypatch, flags, runs
 ):

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -89,22 +90,28 @@ def test_one_seed_is_pointed_out_once(bcd):
 
 
 def test_each_view_layer_borrows_from_its_own_with_its_vectors_and_passes(bcd):
+    shots, motion = {"Near": [], "Far": []}, np.full((24, 32, 4), 0.01)
     for number in range(1, 4):
         channels = {}
         for seed, (layer, scale) in enumerate({"Near": 1, "Far": 3}.items()):
             key, fill = (scale * files.noisy(100 * seed + 10 * light + number) / 2 for light in range(2))
             for name, image in {"Combined": key + fill, "Combined_key": key, "Combined_fill": fill}.items():
                 channels |= files.split(image, f"{layer}.{name}")
-            channels |= files.split(np.full((*key.shape[:2], 4), 0.01), f"{layer}.Vector", "XYZW")
+            channels |= files.split(motion, f"{layer}.Vector", "XYZW")
+            stats = bcdpy.Statistics(np.ones((24, 32)), key + fill, passes={"fill": fill, "key": key})
+            shots[layer].append(replace(stats, motion=motion * [1, -1, -1, 1]))
         files.save(f"shot.{number:04}.exr", channels)
     options = "--passes", "all", "--quality", "preview"
     assert "2 neighbouring frames, their motion vectors" in bcd(*TEMPORAL, "2", *options).out
-    bcd("denoise", "shot.0002.exr", "-o", "alone.exr", "--device", "cpu", *options)
-    merged, alone = files.load("clean.0002.exr"), files.load("alone.exr")
-    for layer, scale in {"Near": 1, "Far": 3}.items():
+    merged = files.load("clean.0002.exr")
+    for layer, shot in shots.items():
         beauty, key, fill = (files.stack(merged, f"{layer}.Combined{name}") for name in ("", "_key", "_fill"))
         np.testing.assert_allclose(key + fill, beauty, 1e-4)
-        assert files.error(2 * key / scale) < 0.8 * files.error(2 * files.stack(alone, f"{layer}.Combined_key") / scale)
+        with_neighbours, alone = (
+            list(bcdpy.denoise_sequence(shot, radius, passes=True, quality="preview", device="cpu"))[1]["key"]
+            for radius in (2, 0)
+        )
+        assert abs(key - with_neighbours).max() < 1e-3 * abs(key - alone).max()
         assert (merged[f"{layer}.Vector.X"] == np.float32(0.01)).all()
 
 

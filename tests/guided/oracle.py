@@ -4,8 +4,6 @@ Each stage of bcdpy/guided/backend.py is here, with the same name, inputs and ou
 Input is assumed finite, with samples in every pixel and at least 24 pixels a side.
 """
 
-from itertools import product
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
@@ -23,7 +21,8 @@ def denoise(stats, quality="default"):
     tuning = (UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality]
     stages = tuning.stages
     exposure, ceiling = meter(expose(stats, 1, stats.height, stats.width))
-    block = np.lcm.reduce([tuning.first.step, tuning.coarse.step, tuning.second.step]) * 2 ** (tuning.scales - 1)
+    tunings = [tuning] + [tuning.coarser] * (tuning.scales - 1)
+    block = np.lcm.reduce([each.step << scale for scale, both in enumerate(tunings) for each in both[1:3]])
     level = expose(stats, exposure, stats.height + -stats.height % block, stats.width + -stats.width % block)
 
     color, noise, aside = tame_fireflies(level, ceiling, stages)
@@ -32,13 +31,11 @@ def denoise(stats, quality="default"):
         pyramid.append(halve(pyramid[-1]))
 
     result = None
-    for level in reversed(pyramid):
-        first = tuning.first if level is pyramid[0] else tuning.coarse
-        pilot = collaborate(level._replace(color=remove_skew(level, stages)), None, first)
-        estimate = collaborate(level._replace(color=shrink(level, pilot, stages)), pilot, tuning.second)
+    for level, (_, first, second, *_) in zip(reversed(pyramid), reversed(tunings), strict=True):
+        pilot = collaborate(level, None, first)
+        estimate = collaborate(level._replace(color=shrink(level, pilot, stages)), pilot, second)
         result = estimate if result is None else merge(estimate, result, pilot, stages)
-    result = polish(result, pilot, level.guides, stages)
-    return unexpose(stats, return_energy(*lift_and_weigh(result, level, pilot, aside, stages), stages), exposure)
+    return unexpose(stats, return_energy(*weigh_light(result, level, aside, stages), stages), exposure)
 
 
 def expose(stats, exposure, height, width):
@@ -111,14 +108,6 @@ def halve(level):
     (albedo, albedo_noise), (normal, normal_noise) = split(mean2x2(level.guides))
     guides = joined(albedo, albedo_noise / 4, normal, normal_noise / 4)
     return Level(mean2x2(level.color), mean2x2(level.noise) / 4, guides)
-
-
-def remove_skew(level, tuning):
-    """A pixel whose deviation is high for its colour owes that colour to a few samples, and is likely too bright."""
-    size = abs(level.color)
-    deviation = np.minimum(np.sqrt(level.noise[..., :3]), size)
-    usual = local_ratio(joined(total(deviation), total(size) + c.RATIO_DARK), c.SKEW_RADIUS)
-    return level.color - tuning.skew_share * np.sign(level.color) * (deviation - usual * size)
 
 
 def shrink(level, pilot, tuning):
@@ -256,32 +245,20 @@ def merge(fine, coarse, pilot, tuning):
     return fine + step / np.sqrt(1 + (step / limit) ** 2)
 
 
-def polish(image, pilot, guides, tuning):
-    """Average each pixel with those neighbours that have its guides, and differ by a small part of its noise."""
-    variance = pilot[..., 3:]
-    tolerance = tuning.polish_tolerance * variance * np.sqrt(variance / (total(image**2) + c.POLISH_DARK)) + c.TINY
-    steps, weights = 0, 1
-    for dy, dx in set(product((-1, 0, 1), repeat=2)) - {(0, 0)}:
-        step = moved(image, dy, dx) - image
-        distance = total(step**2) / np.minimum(tolerance, moved(tolerance, dy, dx))
-        distance += guide_distance(split(guides), dy, dx, tuning.polish_guide_floor)
-        weight = tuning.polish_weight / (dy**2 + dx**2) / (1 + distance) ** 2
-        weight *= moved(np.ones_like(weight), dy, dx, "constant")
-        steps, weights = steps + weight * step, weights + weight
-    return image + steps / weights
-
-
-def lift_and_weigh(result, level, pilot, aside, tuning):
-    """Light is never negative, so an uncertain value near zero is more likely too low than too high."""
-    by_color = tuning.lift_color * ndimage.uniform_filter(result, (3, 3, 1), mode="nearest").clip(0)
-    by_noise = tuning.lift_noise * np.sqrt(pilot[..., 3:] / 3)
-    floor = by_color * by_noise / (by_color + by_noise + c.TINY)
-    lifted = np.where(level.color < 0, result, result / 2 + np.hypot(result / 2, floor)) + aside[..., :3]
-
-    kept, variance = total(abs(lifted)), total(level.noise[..., :3]) + c.TINY
+def weigh_light(result, level, aside, tuning):
+    whole = np.where(level.color < 0, result, result.clip(0)) + aside[..., :3]
+    kept, variance = total(abs(whole)), total(level.noise[..., :3]) + c.TINY
     lost = np.minimum(aside[..., 3:], tuning.return_limit * (kept + c.RETURN_DARK)).clip(None, tuning.return_most)
     claim = variance / (variance + tuning.return_noise * total(abs(level.color)) ** 2)
-    return joined(lifted, claim), joined(lost, claim * kept + c.RATIO_DARK)
+    return joined(whole, claim), joined(lost, claim * kept + c.RATIO_DARK)
+
+
+def weigh_loss(refined, first, whole, color, tuning):
+    kept, given = total(abs(refined)), total(abs(first))
+    returned, claim = given - total(abs(whole[..., :3])), whole[..., 3:] * (refined != color).any(2, keepdims=True)
+    claim = claim / (claim + c.SECOND_CLAIM * (1 - claim))
+    lost = (given - kept).clip(-returned, returned) - tuning.refiner_loss * claim * kept
+    return joined(refined, claim), joined(lost, claim * kept + c.RATIO_DARK)
 
 
 def return_energy(result, light, tuning):

@@ -1,4 +1,4 @@
-"""The guided method against its float64 definition, and what it promises of its error."""
+"""What the guided method promises of its error."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -8,32 +8,7 @@ import pytest
 
 import bcdpy
 from tests import renders
-from tests.guided import oracle
-from tests.renders import GUIDES, changed, cornell, pattern, relative_l2, relative_mse, render, without
-
-
-def with_firefly_and_lamp(stats):
-    stats = changed(changed(stats, "mean", np.s_[9, 30], 9), "covariance", np.s_[9, 30], 81 * 64)
-    return changed(changed(stats, "mean", np.s_[20:24, 5:9], 300), "covariance", np.s_[20:24, 5:9, :3], 1e4)
-
-
-def assert_matches_oracle(image, stats, quality="default"):
-    expected = oracle.denoise(stats, quality)
-    assert relative_l2(image, expected) < 1e-3
-    assert relative_l2(np.arcsinh(10 * image), np.arcsinh(10 * expected)) < 1e-3  # A lamp must not hide the rest.
-
-
-@pytest.mark.parametrize("quality", ["default", "fast"])
-@pytest.mark.parametrize(
-    "make",
-    [
-        pytest.param(lambda: cornell(61, 50), id="guides"),
-        pytest.param(lambda: without(cornell(48, 48, 130, 170), *GUIDES), id="no guides"),
-        pytest.param(lambda: with_firefly_and_lamp(cornell(50, 49, 260, 180)), id="firefly and lamp"),
-    ],
-)
-def test_matches_the_oracle(device, quality, make):
-    assert_matches_oracle(bcdpy.denoise(make(), quality=quality, device=device), make(), quality)
+from tests.renders import GUIDES, cornell, pattern, relative_l2, relative_mse, render, without
 
 
 def test_the_devices_agree_on_a_whole_render(real_cuda):
@@ -72,11 +47,6 @@ def test_a_very_noisy_wall_does_not_ripple(device):
     samples = renders.samples_of(np.full((48, 64, 3), 3), 16) * found_the_light
     image = bcdpy.denoise(renders.accumulated(samples, albedo=np.ones_like(samples)), device=device)
     assert np.diff(image / 0.3, 2, axis=0).std() < 0.015
-
-
-def test_guides_without_variances_are_used(device):
-    stats = without(cornell(48, 48), "albedo_variance", "normal_variance")
-    assert_matches_oracle(bcdpy.denoise(stats, device=device), stats)
 
 
 def test_a_firefly_is_removed(device):

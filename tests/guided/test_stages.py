@@ -83,7 +83,7 @@ def to_tame(random, exposure):
     return level._replace(color=single(level.color + light), noise=single(noise)), 3.0 * exposure, TUNING
 
 
-def to_collaborate(random, exposure, tuning, second, size=(30, 30)):
+def to_collaborate(random, exposure, tuning, second, size):
     level, pilot = filtered(random, exposure, size)
     return level, pilot if second else None, tuning, lambda done: None
 
@@ -97,21 +97,24 @@ def to_merge(random, exposure):
     return rippled(random, pilot, 0.4), single(oracle.mean2x2(pilot[..., :3])), pilot, TUNING
 
 
-def to_polish(random, exposure):
-    level, pilot = filtered(random, exposure)
-    return rippled(random, pilot, 0.2), pilot, level.guides, TUNING
-
-
-def to_lift(random, exposure):
+def to_weigh(random, exposure):
     level, pilot = filtered(random, exposure)
     quiet = level._replace(noise=single(level.noise * 10 ** random.uniform(-6, 0, (*SIZE, 1))))
     aside = (random.random((*SIZE, 4)) < 0.2) * [exposure, exposure, exposure, 200] * random.random((*SIZE, 4))
-    return rippled(random, pilot, 1), quiet, pilot, single(aside), TUNING
+    return rippled(random, pilot, 1), quiet, single(aside), TUNING
 
 
-def unlifted(result, level, pilot, aside, tuning):
-    """With the lamps back, so that they do not hide the lift."""
-    return oracle.joined(result + aside[..., :3], np.ones_like(pilot[..., 3:])), np.zeros_like(aside[..., :2])
+def unweighed(result, level, aside, tuning):
+    """With the lamps back, so that they do not hide the rest."""
+    return oracle.joined(result + aside[..., :3], np.ones_like(aside[..., 3:])), np.zeros_like(aside[..., :2])
+
+
+def to_weigh_loss(random):
+    whole, color = random.uniform(-0.2, 1, (*SIZE, 4)), random.random((*SIZE, 3))
+    whole[..., 3] = 1 - 10 ** random.uniform(-4, 0, SIZE)
+    first = whole[..., :3] * random.uniform(1, 1.5, (*SIZE, 1))
+    refined = np.where(random.random((*SIZE, 1)) < 0.2, color, first * random.uniform(0.6, 1.4, (*SIZE, 1)))
+    return *map(single, (refined, first, whole, color)), TUNING
 
 
 def to_return(random):
@@ -144,9 +147,11 @@ def bright_and_dark(stage, arguments, idle, label="", period=2, **options):
 
 def filter_cases():
     for name, tuning in (("default", DEFAULT), ("fast", FAST), ("unguided", UNGUIDED["default"])):
-        passes = {tuning.coarse: "coarse", tuning.first: "first", tuning.second: "second"}
-        for each, label in passes.items():
-            arguments = partial(to_collaborate, tuning=each, second=label == "second")
+        coarser = tuning.coarser
+        passes = {coarser.first: "coarse first", coarser.second: "coarse second"}
+        for each, label in (passes | {tuning.first: "first", tuning.second: "second"}).items():
+            size = {3: (30, 30), 4: (32, 32), 5: (30, 30) if each.search <= 4 else (35, 35)}[each.step]
+            arguments = partial(to_collaborate, tuning=each, second=label.endswith("second"), size=size)
             period = 0 if name == "unguided" else each.step  # It has the default's shape.
             yield from bright_and_dark(
                 "collaborate", arguments, unfiltered, f"{name} {label}", period, tolerance=FILTER_TOLERANCE
@@ -163,18 +168,13 @@ CASES = [
     *bright_and_dark("tame_fireflies", to_tame, lambda level, *_: (*level[:2], np.zeros((*SIZE, 4)))),
     case("clean_guides", lambda random: (filtered(random, 1)[0].guides, TUNING), lambda guides, _: guides),
     case("halve", lambda random: filtered(random, 1)[:1]),
-    *bright_and_dark(
-        "remove_skew",
-        lambda random, exposure: (filtered(random, exposure, (26, 38))[0], TUNING),
-        lambda level, _: level.color,
-    ),
     *filter_cases(),
     *bright_and_dark(
         "shrink", lambda random, exposure: (*filtered(random, exposure), TUNING), lambda level, *_: level.color
     ),
     *bright_and_dark("merge", to_merge, lambda fine, *_: fine),
-    *bright_and_dark("polish", to_polish, lambda image, *_: image),
-    *bright_and_dark("lift_and_weigh", to_lift, unlifted),
+    *bright_and_dark("weigh_light", to_weigh, unweighed),
+    case("weigh_loss", to_weigh_loss),
     case("return_energy", to_return, lambda result, *_: result[..., :3]),
     case("unexpose", to_unexpose),
 ]

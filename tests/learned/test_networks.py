@@ -98,6 +98,15 @@ def huge():
     return arrays
 
 
+def with_lamps():
+    """Well measured or not, and on both sides of what counts as a lamp."""
+    arrays, random = scene(32, 16, np.tile([4, 16], (16, 16))[..., None]), np.random.default_rng(0)
+    light = np.where(random.random((16, 32, 1)) < 0.1, random.choice([50, 400], (16, 32, 1)), 0)
+    arrays["color"] += light
+    arrays["noise"] += (light * random.choice([0.01, 0.5], light.shape)) ** 2
+    return arrays
+
+
 def partly_noiseless():
     arrays = scene(batches=16)
     arrays["noise"][:, :16] = arrays["color"][:4] = arrays["first"][:4] = 0
@@ -197,7 +206,7 @@ def test_any_size_at_any_origin_matches_the_model(device, network, width, height
 
 
 @pytest.mark.parametrize("network", ["gauge", "refiner"])
-@pytest.mark.parametrize("make", [negative, grey, huge, partly_noiseless, unguided])
+@pytest.mark.parametrize("make", [negative, grey, huge, with_lamps, partly_noiseless, unguided])
 def test_awkward_input_matches_the_model(device, network, make, random_last_layers):
     assert_matches_model(device, network, make(), at_least=BESIDE_HUGE[device] if make is huge else 0)
 

@@ -81,7 +81,6 @@ def test_noise_under_a_very_wide_pixel_filter_is_removed():
     assert relative_mse(bcdpy.denoise(plain(noisy), device="cpu"), truth) < 0.6 * relative_mse(noisy, truth)
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="the gauge takes it for texture: see docs/learned.md")
 def test_a_noisy_albedo_does_little_harm():
     cover, red = np.clip((np.arange(96) - 32) / 32, 0, 1)[:, None], np.array([0.8, 0.05, 0.05])
     albedo = (np.random.default_rng(0).random((96, 96, 4)) < cover)[..., None] * red

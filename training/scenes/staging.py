@@ -18,14 +18,17 @@ _MOST_PARTS = 8000
 _SUBJECTS = {prop: 1.0 for prop in props.PROPS} | {props.fur: 3.5, props.figure: 3, props.vessel: 3, props.plant: 2}
 
 
-def scene(seed: int) -> Scene:
+def scene(seed: int, lively: bool = False) -> Scene:
+    """In a `lively` one, the camera and the things move far more often, and farther."""
     chance = Chance(seed)
     palette, room = Palette(chance), chance.uniform((2, 1.2, 2), (4, 2, 4))  # half sizes; the floor is at 0
     place = chance.pick({"closed": 0.33, "windowed": 0.27, "next door": 0.08, "open": 0.23, "void": 0.09})
     lamps, shell = _set(chance, palette, room, place)
-    subject, size, things = _dress(chance, palette, room, place)
+    subject, size, things = _dress(chance, palette, room, place, 0.6 if lively else 0.1)
 
     settings = _camera(chance, room, subject, size, lamps) | _air(chance, place, subject, size) | _habits(chance, place)
+    if lively and chance.happens(0.7):
+        settings["shake"] = chance.normal(size=3) * chance.between(0.02, 0.25)
     if not len(lamps) and not settings["sunlight"].any():
         settings["sky"] = settings["sky"] / settings["sky"].mean()
     record = np.zeros(1, SETTINGS)
@@ -93,11 +96,11 @@ def _opening(
 
 
 def _dress(
-    chance: Chance, palette: Palette, room: np.ndarray, place: str
+    chance: Chance, palette: Palette, room: np.ndarray, place: str, odds_of_motion: float
 ) -> tuple[np.ndarray, float, list[np.ndarray]]:
     """Where the first prop is, its size, and the parts of all."""
     middle, spread = room * chance.uniform((-0.7, 0.1, -0.7), (0.7, 0.7, 0.7)), chance.between(0.4, 1.4)
-    moving, things, placed = chance.happens(0.1), list[np.ndarray](), []
+    moving, things, placed = chance.happens(odds_of_motion), list[np.ndarray](), []
     for index in range(chance.whole(2, 8) if place == "void" else int(chance.between(8, 40))):
         prop = chance.pick({prop: row[0] for prop, row in props.PROPS.items()} if index else _SUBJECTS)
         size, center = chance.between(*props.PROPS[prop][1:]), middle + chance.normal(size=3) * spread * (1, 0.4, 1)

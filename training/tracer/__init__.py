@@ -32,6 +32,8 @@ class Job(NamedTuple):
     seed: int
     uneven: bool = False  # whether parts of the image get far fewer samples
     threshold: float = 0.0  # of adaptive sampling: the relative deviation at which a batch ends early
+    opening: float = 0.0  # when the shutter opens. A scene moves from 0 to 1.
+    shutter: float = 1.0  # how long it stays open
 
 
 def source() -> str:
@@ -51,7 +53,7 @@ class Tracer:
             lengths = np.array([len(getattr(scene, f"{name}s")) for scene in scenes])
             settings[f"first_{name}"] = lengths.cumsum() - lengths
         order = np.argsort([-job.samples for job in jobs], kind="stable")  # so that no long job is left running alone
-        records = np.array([tuple(jobs[index]) for index in order], "i4,i4,i4,i4,i4,i4,f4")
+        records = np.array([tuple(jobs[index]) for index in order], "i4,i4,i4,i4,i4,i4,f4,f4,f4")
 
         uploaded = [
             torch.from_numpy(a.view("u1")).to(self.device) for a in (settings, parts, nodes, materials, records)

@@ -15,14 +15,15 @@ struct Path {
     Sample found;
 };
 
-FN Path from_camera(const Scene& s, Sampler& sampler, int x, int y, int size) {
+FN Path from_camera(const Scene& s, Sampler& sampler, int x, int y, int size, float opening, float shutter) {
     V u = next(sampler), lens = next(sampler), within = u - grey(0.5f);
     if (s.blur > 0) within = polar(0, u.y) * (s.blur * sqrtf(-2 * logf(1 - 0.995f * u.x)));
     V aim = s.ahead + s.right * ((x + 0.5f + within.x) / size * 2 - 1) - s.up * ((y + 0.5f + within.y) / size * 2 - 1);
     V offset = out_of(frame_of(s.ahead), polar(0, lens.y)) * (s.aperture * sqrtf(lens.x));
     // A spectral renderer's sample carries a hue, which averages to white.
     V hue = {cosf(2 * PI * lens.z), cosf(2 * PI * (lens.z + 1.f / 3)), cosf(2 * PI * (lens.z + 2.f / 3))};
-    return {{s.eye + offset + s.shake * u.z, unit(aim * s.focus - offset), u.z}, grey(1) + hue * s.spectral, 0, 0, -1};
+    float time = opening + shutter * u.z;
+    return {{s.eye + offset + s.shake * time, unit(aim * s.focus - offset), time}, grey(1) + hue * s.spectral, 0, 0, -1};
 }
 
 FN int light_count(const Scene& s) { return s.lamps + (largest(s.sunlight) > 0); }

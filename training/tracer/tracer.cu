@@ -2,7 +2,7 @@
 #include "paths.cuh"
 
 // As JOB in __init__.py.
-struct Job { int scene, samples, batch_length, sampler, seed, uneven; float threshold; };
+struct Job { int scene, samples, batch_length, sampler, seed, uneven; float threshold, opening, shutter; };
 struct Store { const Scene* scenes; const Part* parts; const Node* nodes; const Material* materials; const Texel* atlas; int textures; };
 constexpr int CHANNELS = 27, TILE = 8;
 
@@ -71,7 +71,7 @@ FN void trace_pixel(const Store& store, const Job& job, int x, int y, int size, 
     for (bool alive = false; sampler.index < end;) {  // One bounce a turn, so that a warp's lanes stay busy.
         if (!alive) {
             sampler.dimension = 0;
-            path = from_camera(s, sampler, x, y, size);
+            path = from_camera(s, sampler, x, y, size, job.opening, job.shutter);
         }
         if ((alive = advance(w, path, sampler))) continue;
 

@@ -13,11 +13,12 @@ from bcdpy.guided.constants import (
     RATIO_DARK,
     RETURN_DARK,
     RETURN_RADIUS,
+    SECOND_CLAIM,
     TINY,
 )
 from bcdpy.guided.tuning import StageTuning
 from bcdpy.runtime.cpu.blur import local_ratio
-from bcdpy.runtime.cpu.jit import kernel, leaf, unsigned
+from bcdpy.runtime.cpu.jit import kernel, leaf
 from bcdpy.runtime.cpu.memory import empty, read_only
 from bcdpy.runtime.cpu.pixels import mirror, sum3
 from bcdpy.runtime.cpu.threads import over_rows
@@ -38,10 +39,16 @@ def count_batches(stats: Statistics, height: int, width: int) -> Array:
     return batches
 
 
-def lift_and_weigh(result: Array, level: Level, pilot: Array, aside: Array, tuning: StageTuning) -> tuple[Array, Array]:
-    lifted, light = empty(result.shape, 4), empty(result.shape, 2)
-    over_rows(_lift_and_weigh, len(result), lifted, light, result, level.color, level.noise, pilot, aside, tuning)
-    return lifted, light
+def weigh_light(result: Array, level: Level, aside: Array, tuning: StageTuning) -> tuple[Array, Array]:
+    whole, light = empty(result.shape, 4), empty(result.shape, 2)
+    over_rows(_weigh_light, len(result), whole, light, result, level.color, level.noise, aside, tuning)
+    return whole, light
+
+
+def weigh_loss(refined: Array, first: Array, whole: Array, color: Array, tuning: StageTuning) -> tuple[Array, Array]:
+    claimed, light = empty(refined.shape, 4), empty(refined.shape, 2)
+    over_rows(_weigh_loss, len(refined), claimed, light, refined, first, whole, color, tuning)
+    return claimed, light
 
 
 def return_energy(result: Array, light: Array, tuning: StageTuning) -> Array:
@@ -98,29 +105,39 @@ def _count_batches(top: int, bottom: int, batches: Array, count: Array, squared_
 
 
 @kernel
-def _lift_and_weigh(
-    top: int, bottom: int, lifted: Array, light: Array, result: Array, color: Array, noise: Array, pilot: Array,
-    aside: Array, tuning: StageTuning,
+def _weigh_light(
+    top: int, bottom: int, whole: Array, light: Array, result: Array, color: Array, noise: Array, aside: Array,
+    tuning: StageTuning,
 ) -> None:  # fmt: skip
-    height, width, _ = result.shape
     for y in range(top, bottom):
-        up, down = result[max(y - 1, 0)], result[min(y + 1, height - 1)]
-        for x in range(width):
-            by_noise, kept = tuning.lift_noise * math.sqrt(pilot[y, x, 3] / 3), 0.0
+        for x in range(result.shape[1]):
+            kept = 0.0
             for c in range(3):
-                value, around = np.float64(result[y, x, c]), 0.0
-                for u in (unsigned(max(x - 1, 0)), unsigned(x), unsigned(min(x + 1, width - 1))):
-                    around += up[u, c] + result[y, u, c] + down[u, c]
-                by_color = tuning.lift_color * max(around / 9, 0.0)
-                floor = by_color * by_noise / (by_color + by_noise + TINY)
-                if color[y, x, c] >= 0:
-                    value = value / 2 + math.sqrt(value * value / 4 + floor * floor)
-                lifted[y, x, c] = value + aside[y, x, c]
-                kept += abs(lifted[y, x, c])
+                whole[y, x, c] = (result[y, x, c] if color[y, x, c] < 0 else max(result[y, x, c], 0)) + aside[y, x, c]
+                kept += abs(whole[y, x, c])
             variance, size = sum3(noise, y, x) + TINY, abs(color[y, x, 0]) + abs(color[y, x, 1]) + abs(color[y, x, 2])
-            claim = lifted[y, x, 3] = variance / (variance + tuning.return_noise * size * size)
+            claim = whole[y, x, 3] = variance / (variance + tuning.return_noise * size * size)
             light[y, x, 0] = min(aside[y, x, 3], tuning.return_limit * (kept + RETURN_DARK), tuning.return_most)
             light[y, x, 1] = claim * kept + RATIO_DARK
+
+
+@kernel
+def _weigh_loss(
+    top: int, bottom: int, claimed: Array, light: Array, refined: Array, first: Array, whole: Array, color: Array,
+    tuning: StageTuning,
+) -> None:  # fmt: skip
+    for y in range(top, bottom):
+        for x in range(refined.shape[1]):
+            kept = given = before = 0.0
+            changed = False
+            for c in range(3):
+                claimed[y, x, c] = refined[y, x, c]
+                kept, given = kept + abs(refined[y, x, c]), given + abs(first[y, x, c])
+                before, changed = before + abs(whole[y, x, c]), changed or refined[y, x, c] != color[y, x, c]
+            earlier = whole[y, x, 3] if changed else 0
+            claim = claimed[y, x, 3] = earlier / (earlier + SECOND_CLAIM * (1 - earlier))
+            lost = min(max(given - kept, before - given), given - before)
+            light[y, x, 0], light[y, x, 1] = lost - tuning.refiner_loss * claim * kept, claim * kept + RATIO_DARK
 
 
 @kernel

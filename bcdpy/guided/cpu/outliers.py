@@ -4,7 +4,6 @@ A pixel's own variance tells how much of its colour a few samples brought, which
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from bcdpy.guided.constants import (
     FIREFLY_RADIUS,
     FIREFLY_RELATIVE_FLOOR,
     FIREFLY_SIDE,
-    RATIO_DARK,
     SHRINK_DARK,
     SHRINK_RADIUS,
-    SKEW_RADIUS,
     TINY,
     VARIANCE_FLOOR,
 )
@@ -37,19 +34,10 @@ def tame_fireflies(level: Level, ceiling: float, tuning: StageTuning) -> tuple[A
     return color, noise, aside
 
 
-def remove_skew(level: Level, tuning: StageTuning) -> Array:
-    usual = local_ratio(_per_pixel(_measure_skew, 2, level), SKEW_RADIUS)
-    return _per_pixel(_remove_skew, 3, level, usual, tuning)
-
-
 def shrink(level: Level, pilot: Array, tuning: StageTuning) -> Array:
-    lost = local_ratio(_per_pixel(_measure_shrinking, 2, level, pilot, tuning), SHRINK_RADIUS)
-    return _per_pixel(_shrink, 3, level, pilot, lost, tuning)
-
-
-def _per_pixel(rows_kernel: Callable[..., None], channels: int, level: Level, *others: object) -> Array:
-    out = empty(level.color.shape, channels)
-    over_rows(rows_kernel, len(out), out, level.color, level.noise, *others)
+    pairs, out = empty(level.color.shape, 2), empty(level.color.shape, 3)
+    over_rows(_measure_shrinking, len(out), pairs, level.color, level.noise, pilot, tuning)
+    over_rows(_shrink, len(out), out, level.color, level.noise, pilot, local_ratio(pairs, SHRINK_RADIUS), tuning)
     return out
 
 
@@ -93,36 +81,6 @@ def _tame_fireflies(
             aside[y, x, 3] = lost
             for c in range(6):
                 held_noise[y, x, c] = noise[y, x, c] * (keep * share) ** 2
-
-
-@leaf
-def _deviation(color: Array, noise: Array, y: int, x: int, c: int) -> float:
-    """At most the colour, as when one sample brought all of it."""
-    return min(math.sqrt(noise[y, x, c]), abs(color[y, x, c]))
-
-
-@kernel
-def _measure_skew(top: int, bottom: int, pairs: Array, color: Array, noise: Array) -> None:
-    """Each pixel's deviation and brightness."""
-    for y in range(top, bottom):
-        for x in range(color.shape[1]):
-            deviation, size = 0.0, RATIO_DARK
-            for c in range(3):
-                deviation += _deviation(color, noise, y, x, c)
-                size += abs(color[y, x, c])
-            pairs[y, x, 0], pairs[y, x, 1] = deviation, size
-
-
-@kernel
-def _remove_skew(
-    top: int, bottom: int, out: Array, color: Array, noise: Array, usual: Array, tuning: StageTuning
-) -> None:
-    for y in range(top, bottom):
-        for x in range(color.shape[1]):
-            for c in range(3):
-                value = color[y, x, c]
-                surplus = math.copysign(_deviation(color, noise, y, x, c), value) - usual[y, x, 0] * value
-                out[y, x, c] = value - tuning.skew_share * surplus
 
 
 @leaf

@@ -29,10 +29,16 @@ def count_batches(stats: Statistics, height: int, width: int) -> Array:
     return batches
 
 
-def lift_and_weigh(result: Array, level: Level, pilot: Array, aside: Array, tuning: StageTuning) -> tuple[Array, Array]:
-    lifted, light = outputs = empty(result.shape, 4), empty(result.shape, 2)
-    launch_stage("guided/exposure.cu:lift_and_weigh", tuning, result.shape, result, *level[:2], pilot, aside, *outputs)
-    return lifted, light
+def weigh_light(result: Array, level: Level, aside: Array, tuning: StageTuning) -> tuple[Array, Array]:
+    whole, light = empty(result.shape, 4), empty(result.shape, 2)
+    launch_stage("guided/exposure.cu:weigh_light", tuning, result.shape, result, *level[:2], aside, whole, light)
+    return whole, light
+
+
+def weigh_loss(refined: Array, first: Array, whole: Array, color: Array, tuning: StageTuning) -> tuple[Array, Array]:
+    claimed, light = empty(refined.shape, 4), empty(refined.shape, 2)
+    launch_stage("guided/exposure.cu:weigh_loss", tuning, refined.shape, refined, first, whole, color, claimed, light)
+    return claimed, light
 
 
 def return_energy(result: Array, light: Array, tuning: StageTuning) -> Array:

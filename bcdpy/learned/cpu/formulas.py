@@ -92,4 +92,4 @@ def make_as_grey_as(color: Array, outputs: Array) -> None:
     share = if_positive(most - least, min((compress(most) - compress(least)) * (1 / GREY_WITHIN), 1), 0)
     mean = (load(outputs, 0) + load(outputs, 1) + load(outputs, 2)) * (1 / 3)
     for c in range(3):
-        store(outputs, c, mean + share * (load(outputs, c) - mean))
+        store(outputs, c, mean + share * share * (load(outputs, c) - mean))

@@ -44,12 +44,14 @@ from bcdpy.learned.cpu.planes import (
 )
 from bcdpy.learned.cpu.products import Matrices, multiply, scratch
 from bcdpy.learned.cpu.unet import all_but_last, empty_blocks, first_feature, unet_of
+from bcdpy.learned.networks import WELL_MEASURED
 from bcdpy.runtime.cpu.jit import kernel, leaf
-from bcdpy.runtime.cpu.lanes import LANES, add_to, exp, if_positive, load, log, splat, sqrt, store
+from bcdpy.runtime.cpu.lanes import LANES, exp, if_positive, load, log, splat, sqrt, store
 from bcdpy.runtime.cpu.memory import empty, read_only
 
-_REMOVED, _SHARPNESS, _TEXTURE, _FEATURES = 3, 6, 16, 28  # the features that the correction adds, and how many in all
-_MIX, _TAPS, _GAINS, _DOUBT, _OUTPUTS = 3, 4, 4 + 8 * KERNELS, 7 + 8 * KERNELS, 8 + 8 * KERNELS  # after the shift
+_TEXTURE, _FEATURES = 16, 28  # the feature that the correction adds, and how many there are
+_MIX, _TAPS = 3, 4  # outputs, after the shift
+_GATE, _CARRY, _TEXTURE_GAIN, _DOUBT, _OUTPUTS = range(_TAPS + 8 * KERNELS, _TAPS + 8 * KERNELS + 5)
 _OWN, _RELATIVE, _LOST = range(3)  # planes that are averaged over windows
 
 
@@ -69,18 +71,19 @@ def refine(
 
     all_but_last(unet, blocks, portion(report, 0.1, 0.72))
 
-    image, sizes, negatives = (empty_planes(mirror, 3) for _ in range(3))
-    mixing = portion(report, 0.72, 0.9)
-    in_parts(_mix, rows, mixing, image, sizes, negatives, blocks, start, unet["last"], level.color, first, mirror)
-    smoothed, smoothing = np.empty_like(image), portion(report, 0.9, 0.98)
+    image, sizes, negatives, surface = planes = [empty_planes(mirror, 3) for _ in range(4)]
+    in_parts(_mix, rows, portion(report, 0.72, 0.86), *planes, blocks, start, unet["last"], level, first, mirror)
+    del planes
+    smoothed, smoothing = np.empty_like(image), portion(report, 0.86, 0.98)
     for index in range(KERNELS):
         one_kernel = portion(smoothing, index / KERNELS, (index + 1) / KERNELS)
-        in_parts(_smooth, rows, one_kernel, smoothed, image, blocks, index, sizes, windows)
+        in_parts(_smooth, rows, one_kernel, smoothed, image, blocks, index, sizes, surface, windows)
         image, smoothed = smoothed, image
-    del smoothed, sizes
+    del smoothed, sizes, surface
 
     result, doubt = empty(first.shape, 3), empty(first.shape, 1)
-    in_parts(_finish, rows, portion(report, 0.98, 1), result, doubt, image, blocks, negatives, windows, level, mirror)
+    inputs = image, blocks, negatives, windows, level, batches, mirror
+    in_parts(_finish, rows, portion(report, 0.98, 1), result, doubt, *inputs)
     return result, doubt
 
 
@@ -158,8 +161,8 @@ def _features(
             for c in range(3):
                 compressed = read_plane(seen, y, x, c)
                 store(features, c, 0.5 * compressed - 1)
-                store(features, _REMOVED + c, asinh((compress(load(color, c)) - compressed) / unit))
-                store(features, _SHARPNESS + c, detail(seen, y, x, c, 0.5 * unit))
+                store(features, 3 + c, asinh((compress(load(color, c)) - compressed) / unit))
+                store(features, 6 + c, detail(seen, y, x, c, 0.5 * unit))
                 store(features, 9 + c, asinh(relative_deviation(noise, first, c) / unit) - 0.7)
                 store(features, 13 + c, 2 * albedo_of(guides, c) - 1)
                 store(features, _TEXTURE + c, detail(seen, y, x, 3 + c, unit + constants.TEXTURE_FLOOR))
@@ -182,26 +185,28 @@ def _mix(
     image: Array,
     sizes: Array,
     negatives: Array,
+    surface: Array,
     blocks: Array,
     start: int,
     last: Matrices,
-    noisy: Array,
+    level: Level,
     estimate: Array,
     mirror: Mirror,
 ) -> None:
     """Runs the last layer, and mixes the input back into the first estimate.
 
-    The outputs take the blocks' place, so the features that the correction needs are added to the shift here. Later
-    kernels read `sizes`, which is |first|, and the neighbours of `negatives`, the input's part below zero.
+    The outputs take the blocks' place, so the texture is added to the shift here. Later kernels read `sizes`, which is
+    |first|, and the neighbours of `negatives`, the input's part below zero, and of `surface`, the albedo and its floor.
     """
-    color, first, shift, mix = empty_run(3), empty_run(3), empty_run(3), empty_run(1)
-    gains, feature, outputs = empty_run(3), empty_run(3), scratch(blocks.shape[1], 4 * _OUTPUTS)
+    color, guides, first, shift, texture = empty_run(3), empty_run(3), empty_run(3), empty_run(3), empty_run(3)
+    mix, gate, gain, outputs = empty_run(1), empty_run(1), empty_run(1), scratch(blocks.shape[1], 4 * _OUTPUTS)
     for pair in range(top // 2, bottom // 2):
         row = blocks[pair]
         multiply(outputs, row, len(row), last, 0)
         for y in range(2 * pair, 2 * pair + 2):
             for x in range(0, len(mirror.columns), LANES):
-                read_image(color, noisy, mirror, y, x)
+                read_image(color, level.color, mirror, y, x)
+                read_image(guides, level.guides, mirror, y, x)
                 read_image(first, estimate, mirror, y, x)
                 read_blocks(mix, outputs, 4 * _MIX, y, x)
                 share = sigmoid(2 * load(mix, 0) - 3)
@@ -209,15 +214,17 @@ def _mix(
                     write_plane(image, y, x, c, load(first, c) + share * (load(color, c) - load(first, c)))
                     write_plane(sizes, y, x, c, abs(load(first, c)))
                     write_plane(negatives, y, x, c, min(load(color, c), 0))
+                    write_plane(surface, y, x, c, albedo_of(guides, c) + constants.ALBEDO_FLOOR)
 
                 read_blocks(shift, outputs, 0, y, x)
-                read_blocks(gains, outputs, 4 * _GAINS, y, x)
-                for gain, which in enumerate((_REMOVED, _SHARPNESS, _TEXTURE)):
-                    read_blocks(feature, row, start + 4 * which, y, x)
-                    for c in range(3):
-                        add_to(shift, c, load(gains, gain) * load(feature, c))
+                read_blocks(gate, outputs, 4 * _GATE, y, x)
+                read_blocks(gain, outputs, 4 * _TEXTURE_GAIN, y, x)
+                read_blocks(texture, row, start + 4 * _TEXTURE, y, x)
+                opening = 2 * sigmoid(2 * load(gate, 0))
+                for c in range(3):
+                    store(shift, c, opening * load(shift, c) + load(gain, 0) * load(texture, c))
                 write_blocks(outputs, 0, y, x, shift)
-            for planes in (image, negatives):
+            for planes in (image, negatives, surface):
                 repeat_border(planes, y)
         for block in range(len(row)):
             for c in range(0, 4 * _OUTPUTS, LANES):
@@ -226,10 +233,11 @@ def _mix(
 
 @kernel
 def _smooth(
-    top: int, bottom: int, out: Array, image: Array, outputs: Array, index: int, sizes: Array, windows: Array
-) -> None:
+    top: int, bottom: int, out: Array, image: Array, outputs: Array, index: int, sizes: Array, surface: Array,
+    windows: Array,
+) -> None:  # fmt: skip
     """One of the kernels. It has eight predicted weights, and a weight of 1 in the centre."""
-    weights, step = empty_run(8), 1 << index
+    weights, carry, means, changes, step = empty_run(8), empty_run(1), empty_run(3), empty_run(3), 1 << index
     for y in range(top, bottom):
         row = outputs[y // 2]
         for x in range(0, 2 * len(row), LANES):
@@ -240,13 +248,22 @@ def _smooth(
                 total += load(weights, tap)
             floor = sqrt(read_plane(windows, y, x, _OWN)) + KNEE
             for c in range(3):
-                value = read_plane(image, y, x, c)
+                plain = carried = read_plane(image, y, x, c)
+                own = read_plane(surface, y, x, c)
                 limit = constants.BRIGHTEST_TAP * (read_plane(sizes, y, x, c) + floor)
                 for tap in range(8):
-                    v, u = divmod(tap + (tap >= 4), 3)
-                    neighbour = read_plane(image, y + (v - 1) * step, x + (u - 1) * step, c)
-                    value += load(weights, tap) * clamp(neighbour, 0 - limit, limit)
-                write_plane(out, y, x, c, value / total)
+                    down, across = divmod(tap + (tap >= 4), 3)
+                    v, u = y + (down - 1) * step, x + (across - 1) * step
+                    value, ratio = read_plane(image, v, u, c), own / read_plane(surface, v, u, c)
+                    plain += load(weights, tap) * clamp(value, 0 - limit, limit)
+                    carried += load(weights, tap) * clamp(value * ratio, 0 - limit, limit)
+                store(means, c, plain / total)
+                store(changes, c, (carried - plain) / total)
+            make_as_grey_as(means, changes)
+            read_blocks(carry, row, 4 * _CARRY, y, x)
+            share = sigmoid(2 * load(carry, 0))
+            for c in range(3):
+                write_plane(out, y, x, c, load(means, c) + share * load(changes, c))
         repeat_border(out, y)
 
 
@@ -255,6 +272,16 @@ def _brighten(color: Any, step: Any) -> Any:
     """The colour moved by a step in compressed units, with the slope that compression has there."""
     growth = exp(clamp(with_sign(step, color), LEAST_LOG, constants.LARGEST_STEP)) - 1
     return color + with_sign((abs(color) + KNEE) * growth, color)
+
+
+@leaf
+def _leeway(color: Array, noise: Array, count: Array, local: Any) -> Any:
+    red, green, blue = load(color, 0), load(color, 1), load(color, 2)
+    light, own = sqrt((red * red + green * green + blue * blue) * (1 / 3)), sqrt(_own(noise))
+    is_lamp = min(light - constants.LAMP, constants.LAMP_NOISE * light - own)
+    is_lamp = if_positive(WELL_MEASURED - load(count, 0), 0, is_lamp)
+    usual = constants.OWN_LEEWAY * own + constants.LOCAL_LEEWAY * local
+    return if_positive(is_lamp, constants.LAMP_LEEWAY * own, usual)
 
 
 @kernel
@@ -268,22 +295,24 @@ def _finish(
     negatives: Array,
     windows: Array,
     level: Level,
+    batches: Array,
     mirror: Mirror,
 ) -> None:
     """Adds the correction, and keeps each pixel within its leeway."""
-    color, noise, image, shift, doubt = empty_run(3), empty_run(3), empty_run(3), empty_run(3), empty_run(1)
+    color, noise, image, shift = empty_run(3), empty_run(3), empty_run(3), empty_run(3)
+    count, doubt = empty_run(1), empty_run(1)
     for y in range(top, bottom):
         row = outputs[y // 2]
         for x in range(0, len(mirror.columns), LANES):
             read_image(color, level.color, mirror, y, x)
             read_image(noise, level.noise, mirror, y, x)
+            read_image(count, batches, mirror, y, x)
             read_blocks(shift, row, 0, y, x)
             read_blocks(doubt, row, 4 * _DOUBT, y, x)
             for c in range(3):
                 store(image, c, read_plane(smoothed, y, x, c))
             make_as_grey_as(image, shift)
-            unit, local = _unit(windows, y, x), sqrt(read_plane(windows, y, x, _OWN))
-            leeway = constants.OWN_LEEWAY * sqrt(_own(noise)) + constants.LOCAL_LEEWAY * local
+            unit, leeway = _unit(windows, y, x), _leeway(color, noise, count, sqrt(read_plane(windows, y, x, _OWN)))
             for c in range(3):
                 given, value = load(color, c), _brighten(load(image, c), 0.25 * unit * load(shift, c))
                 value = if_positive(0 - box(negatives, y, x, c, 1), value, max(value, 0))  # No negatives from none.

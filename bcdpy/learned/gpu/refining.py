@@ -26,16 +26,17 @@ def refine(
     patches.launch("refiner_features", FEATURE_THREADS, *level, batches, first, features, bounds, leeway)
     hidden = hidden_layers(layers, features, portion(report, *HIDDEN_SPAN))
 
-    estimate, correction, kernels = empty(shape, 4), cupy.empty((*shape, 4), np.float16), activations(KERNELS, *shape)
-    inputs = last.weights, last.bias, level.color, first
-    patches.launch("predict_and_mix", LAST_THREADS, hidden, features, *inputs, estimate, correction, kernels)
-    del hidden, features
+    estimate, kernels = empty(shape, 4), activations(KERNELS, *shape)
+    surface, correction = (cupy.empty((*shape, 4), np.float16) for _ in range(2))
+    inputs = hidden, features, last.weights, last.bias, level.color, level.guides, first
+    patches.launch("predict_and_mix", LAST_THREADS, *inputs, estimate, surface, correction, kernels)
+    del hidden, features, inputs
 
     for index in range(KERNELS - 1):
         before, estimate = estimate, empty(shape, 4)
-        _launch("smooth", shape, index, before, kernels, bounds, estimate)
+        _launch("smooth", shape, index, before, surface, kernels, bounds, estimate)
     image, doubt = cupy.empty_like(level.color), empty(level.color.shape, 1)
-    padded = *patches.corner, *reversed(shape), estimate, kernels, bounds, correction, leeway
+    padded = *patches.corner, *reversed(shape), estimate, surface, kernels, bounds, correction, leeway
     _launch("smooth_and_correct", image.shape, *padded, level.color, image, doubt)
     report(1)
     return image, doubt

@@ -20,6 +20,7 @@ from bcdpy.statistics import Statistics
 _BLACK = 1e-6  # in exposed units. Cycles leaves less than this, by rounding, in a pass that has no light.
 _SURROUND = 32  # pixels around a pass's light that are denoised with it. The rest becomes black.
 _SPECK = 1.001  # times all four neighbours, or as far below them
+_FAINT, _SAMPLE_STEP = 0.1, 4  # A pass with less than this share of the light, in every so many pixels, is faint.
 _LEAST_DEVIATION = 1e-4  # of a pixel's colour
 _LARGEST = 1e15  # in exposed units. Its square has to be a float32.
 
@@ -57,15 +58,15 @@ class PartDenoiser:
     def __init__(
         self, stats: Statistics, settings: Settings, metering: Metering, colors: Passes, windows: Mapping[str, Region]
     ) -> None:
-        # The balance makes up for most of what the fast filter loses.
+        # The balance makes up for most of what the fast filter loses, and for a faint pass, of what preview does.
         self._settings = replace(settings, quality="fast") if settings.quality == "default" else settings
-        self._stats, self._guided = stats, replace(stats._beauty(), alpha=None, alpha_variance=None, batches=None)
+        self._stats, self._guided = stats, stats._color()
         self.runner, self.metering, self.colors = Runner(self._settings), metering, colors
         self._windows = windows
 
     def of_pass(self, name: str, in_beauty: bool, report: Report) -> Part:
         """One that is not in the beauty has its own exposure."""
-        stats = replace(self._guided, mean=self._stats.passes[name], covariance=self._stats.pass_covariances.get(name))
+        stats = self._guided._changed(mean=self._stats.passes[name], covariance=self._stats.pass_covariances.get(name))
         xp, room = namespace(stats.device), None
         if name in self.colors:
             color = xp.nan_to_num(self.colors[name])
@@ -91,7 +92,10 @@ class PartDenoiser:
         if area is None or not _may_be_noisy(lit := stats.crop(**area._asdict())):
             return Part(stats.mean.copy(), None)
         errors = [error_plane(self._settings)] if like else []
-        planes = self.runner.run(self._settings.for_color, lit, ["image", *errors], report, like)
+        settings = self._settings
+        if like and settings.learned and _share(lit.mean, self._stats.mean[area.slices]) < _FAINT:
+            settings = replace(settings, quality="preview")
+        planes = self.runner.run(settings.for_color, lit, ["image", *errors], report, like)
         xp = namespace(stats.device)
         image = _placed(xp.maximum(planes["image"], xp.fmin(lit.mean, 0).min()), area, stats)
         if room is not None:
@@ -99,6 +103,15 @@ class PartDenoiser:
         if not (like and planes[errors[0]].any()):
             return Part(image, None)
         return Part(image, _placed(deviation_of(planes, lit.mean, like.exposure), area, stats))
+
+
+def _share(part: Array, whole: Array) -> float:
+    """The mean over the pixels where the part has light."""
+    xp = namespace(device_of(part))
+    with np.errstate(all="ignore"):
+        shares = abs(part[::_SAMPLE_STEP, ::_SAMPLE_STEP] / whole[::_SAMPLE_STEP, ::_SAMPLE_STEP])
+        known = shares > 0
+        return float(xp.where(known, xp.fmin(shares, 1), 0).sum() / known.sum())
 
 
 def _room_of(light: Array, color: Array) -> Array:
@@ -134,9 +147,14 @@ def _may_be_noisy(stats: Statistics) -> bool:
     """Without a variance, noise shows as specks. A flat background or a lamp, with their soft edges, has none."""
     if stats.covariance is not None or min(stats.width, stats.height) < 3:
         return True
-    xp = namespace(stats.device)
+    middle = stats.height // 2 - 1
+    return _has_specks(stats.mean[middle : middle + 3]) or _has_specks(stats.mean)  # One row usually settles it.
+
+
+def _has_specks(image: Array) -> bool:
+    xp = namespace(device_of(image))
     with np.errstate(all="ignore"):
-        grey = _brightness(abs(stats.mean))
+        grey = _brightness(abs(image))
         own, (up, down, left, right) = (
             grey[1:-1, 1:-1],
             (grey[:-2, 1:-1], grey[2:, 1:-1], grey[1:-1, :-2], grey[1:-1, 2:]),

@@ -8,6 +8,7 @@ import pytest
 
 import bcdpy
 from bcdpy.core.regions import Region
+from bcdpy.guided.driver import Guided
 from bcdpy.pipeline.passes.driver import run_passes
 from bcdpy.pipeline.runner import Runner
 from bcdpy.pipeline.settings import Settings
@@ -243,6 +244,14 @@ def test_the_statistics_are_not_written_to_and_results_repeat():
 def test_without_passes_it_is_denoise():
     stats = lit([])
     (name, image), *others = denoised(stats).items()
-    assert (name, others) == ("beauty", []) and np.array_equal(image, bcdpy.denoise(stats, device="cpu", refine=True))
+    assert (name, others) == ("beauty", []) and np.array_equal(image, bcdpy.denoise(stats, device="cpu"))
     with pytest.raises(bcdpy.ArgumentError, match="stats must be Statistics"):
         denoised(stats.mean)
+
+
+def test_only_a_faint_pass_goes_without_the_filter(monkeypatch):
+    filtered, denoise = [], Guided.denoise
+    monkeypatch.setattr(Guided, "denoise", lambda *given: filtered.append(bool(given[0].tuning)) or denoise(*given))
+    key, fill = samples_of(pattern(), 8, 1), samples_of(pattern(), 8, 2) / 30
+    denoised(accumulated(key + fill, passes={"key": key, "fill": fill}))
+    assert filtered == [True, True, False]
