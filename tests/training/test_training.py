@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import bcdpy
-from training import chain, effects, product
+from bcdpy.temporal.backend import stages_on
+from bcdpy.temporal.tuning import TrustTuning
+from training import chain, effects, merging, product
 from training.__main__ import RECORD, main
 from training.examples import make_examples
 from training.learner import Learner
@@ -16,6 +18,7 @@ from training.networks import Networks
 from training.pictures import paint
 from training.renders import Renders, meter, outer
 from training.scenes.chance import Chance
+from training.shots import trace_shots
 
 
 def noisy_renders(count=4, side=32):
@@ -116,3 +119,16 @@ def test_the_command_goes_on_from_a_checkpoint_with_fresh_seeds(tmp_path, monkey
 
     with pytest.raises(SystemExit):
         main([str(tmp_path), "--from-scratch"])
+
+
+def test_the_merge_that_learns_is_the_products_and_learning_changes_it():
+    examples = merging.examples_of(trace_shots(range(4), "cpu"))
+    trust, pair = merging.Trust(with_network=True), examples[:1, 12:38].unflatten(1, (2, 13))
+    stages, sides = stages_on("cpu"), (side[:4].permute(1, 2, 0).contiguous().numpy() for side in pair[0])
+    expected = stages.temper(stages.weigh(*sides, TrustTuning()), TrustTuning())
+    assert expected.std() > 0.05
+    np.testing.assert_allclose(trust(examples[:1, :9], pair)[0].permute(1, 2, 0).detach(), expected, atol=1e-4)
+
+    before = trust.constants()
+    merging.learn(trust, Networks.load(product.WEIGHTS).requires_grad_(False), examples, 2)
+    assert trust.constants() != before and trust.network[-1].weight.any()
