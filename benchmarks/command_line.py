@@ -3,9 +3,10 @@
     python -m benchmarks.command_line [--device auto] [--frames 36] [--size 1920x1080] [--folder DIR]
 
 Start-up is the wall-clock time of a whole process on a 64x64 file. The first run has empty kernel caches.
-The sequence is the example render with guides and without histograms, mirrored out to the size. Its rate is held
-against a loop that only reads the same files and writes the same results, with the openexr package and as many frames
-in flight as suit it best. Both read from the system's file cache, and both flush each result to the disk.
+The sequences are the example render with guides and without histograms, mirrored out to the size and panned. The
+second has four light passes with their variances, and is denoised at radius 2. Each one's rate is held against a loop
+that only reads the same files and writes the same results, with the openexr package and as many frames in flight as
+suit it best. Both read from the system's file cache, and both flush each result to the disk.
 """
 
 import argparse
@@ -21,12 +22,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import OpenEXR
 
 import bcdpy
 from bcdpy import cli
 from bcdpy.runtime.devices import choose_device, cores, cuda_status
 from benchmarks.measuring import mirror
+from benchmarks.temporal_speed import panned
 
 EXAMPLE = Path(__file__).parents[1] / "data" / "cornell.exr"
 IN_FLIGHT = (3, 12)
@@ -57,12 +60,12 @@ def time_start_up(small: Path, device: str) -> None:
         row(name, f"{statistics.median(run_process(*arguments)[0] for _ in range(runs)):.2f} s")
 
 
-def sequence_rate(folder: Path, frames: int, device: str) -> float:
+def sequence_rate(folder: Path, frames: int, *flags: str) -> float:
     """Frames a second of `bcd denoise`, in this process so that start-up is left out."""
     pattern, output = str(folder / "shot.####.exr"), str(folder / "clean.####.exr")
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
-        if cli.main(["denoise", pattern, "--frames", f"1-{frames}", "-o", output, "--device", device]):
+        if cli.main(["denoise", pattern, "--frames", f"1-{frames}", "-o", output, *flags]):
             raise SystemExit("the sequence failed")
     return frames / (time.perf_counter() - start)
 
@@ -88,14 +91,26 @@ def _read(path: Path) -> OpenEXR.File:
     return OpenEXR.File(str(path), separate_channels=True)
 
 
-def time_sequence(folder: Path, stats: bcdpy.Statistics, frames: int, device: str) -> None:
-    first = folder / "shot.0001.exr"
-    bcdpy.write_statistics(first, stats)
-    for frame in range(2, frames + 1):
-        os.link(first, folder / f"shot.{frame:04}.exr")
-    row(f"A frame of {stats.width}x{stats.height}", f"{first.stat().st_size / 1e6:.0f} MB")
-    sequence_rate(folder, min(frames, 12 if device == "cuda" else 1), device)
-    ours = sequence_rate(folder, frames, device)
+def with_passes(stats: bcdpy.Statistics) -> bcdpy.Statistics:
+    """Each pass has a share of the light that changes across the image, so that none is black anywhere."""
+    angles = np.linspace(0, 2 * np.pi, stats.width, dtype=np.float32)[:, None]
+    shares = {f"light{index}": (1 + 0.9 * np.cos(angles + index * np.pi / 2)) / 4 for index in range(4)}
+    passes = {name: stats.mean * share for name, share in shares.items()}
+    return replace(stats, passes=passes, pass_covariances={n: stats.covariance * s**2 for n, s in shares.items()})
+
+
+def time_sequence(folder: Path, shot: list[bcdpy.Statistics], frames: int, device: str, *flags: str) -> None:
+    """The shot repeats until there are that many frames."""
+    folder.mkdir()
+    paths = [folder / f"shot.{frame:04}.exr" for frame in range(1, frames + 1)]
+    for index, path in enumerate(paths):
+        if index < len(shot):
+            bcdpy.write_statistics(path, shot[index])
+        else:
+            os.link(paths[index % len(shot)], path)
+    row(f"\nA frame of {shot[0].width}x{shot[0].height} {' '.join(flags)}", f"{paths[0].stat().st_size / 1e6:.0f} MB")
+    sequence_rate(folder, min(frames, 8 if device == "cuda" else 1), "--device", device, *flags)
+    ours = sequence_rate(folder, frames, "--device", device, *flags)
     row(f"bcd denoise, {frames} frames", f"{ours:.2f} frames a second")
     alone = [files_alone_rate(folder, frames, in_flight) for in_flight in IN_FLIGHT]
     for in_flight, rate in zip(IN_FLIGHT, alone, strict=True):
@@ -122,7 +137,10 @@ def main() -> None:
         device = choose_device(arguments.device)
         row("Device", f"{cuda_status().card if device == 'cuda' else 'CPU'}, {cores()} cores")
         if arguments.frames:
-            time_sequence(folder, mirror(stats, *arguments.size), arguments.frames, device)
+            shot = [replace(frame, motion=None) for frame in panned(*arguments.size, "cpu")]
+            time_sequence(folder / "plain", shot[:1], arguments.frames, device)
+            flags = "--passes", "all", "--temporal", "2"
+            time_sequence(folder / "passes", list(map(with_passes, shot)), arguments.frames, device, *flags)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Open Image Denoise at high quality, the peer that the benchmarks measure against."""
+"""Open Image Denoise, the peer that the benchmarks measure against. Its quality is high, unless one is given."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +9,8 @@ from typing import Any
 from bcdpy import Statistics
 from bcdpy.core.arrays import Array
 from bcdpy.runtime.arrays import namespace
+
+QUALITIES = "high", "balanced", "fast"
 
 
 def _import_pyoidn() -> Any:
@@ -41,13 +43,14 @@ def prefilter_guides(stats: Statistics) -> Statistics:
 
 
 def prepared(
-    stats: Statistics, *, threads: int = 0, clean_guides: bool = False
+    stats: Statistics, *, threads: int = 0, clean_guides: bool = False, quality: str = "high"
 ) -> AbstractContextManager[Callable[[], Array]]:
     """A function that denoises on the statistics' device, with their guides, and returns once the image is there.
 
     OIDN shares our arrays, so the function copies and allocates nothing. Its image is the same array every time.
     """
-    return _filter(stats, {"color": stats.mean, "albedo": stats.albedo, "normal": stats.normal}, threads, clean_guides)
+    images = {"color": stats.mean, "albedo": stats.albedo, "normal": stats.normal}
+    return _filter(stats, images, threads, clean_guides, quality)
 
 
 def _run(stats: Statistics, inputs: dict[str, Array], clean_guides: bool = False) -> Array:
@@ -57,7 +60,7 @@ def _run(stats: Statistics, inputs: dict[str, Array], clean_guides: bool = False
 
 @contextmanager
 def _filter(
-    stats: Statistics, inputs: dict[str, Array], threads: int, clean_guides: bool
+    stats: Statistics, inputs: dict[str, Array], threads: int, clean_guides: bool, quality: str = "high"
 ) -> Iterator[Callable[[], Array]]:
     pyoidn = _import_pyoidn()
     on_gpu = stats.device == "cuda"
@@ -95,7 +98,7 @@ def _filter(
                     network.set_image(name, buffer, pyoidn.OIDN_FORMAT_FLOAT3, stats.width, stats.height)
         network.set_bool("hdr", "color" in inputs)
         network.set_bool("cleanAux", clean_guides)
-        network.set_quality(pyoidn.OIDN_QUALITY_HIGH)
+        network.set_quality(getattr(pyoidn, f"OIDN_QUALITY_{quality.upper()}"))
         network.commit()
         check()
         yield denoise

@@ -32,11 +32,10 @@ from benchmarks.measuring import mirror, mirror_array, peak_memory, record_launc
 
 SMALL, HD, UHD, TEN_HD, UHD_8K = (640, 360), (1920, 1080), (3840, 2160), (6072, 3415), (7680, 4320)
 METHODS: dict[str, dict[str, Any]] = {
-    "guided": {},
+    "default": {},
     "fast": {"quality": "fast"},
-    "refined": {"refine": True},
-    "refined fast": {"quality": "fast", "refine": True},
     "preview": {"quality": "preview"},
+    "no-refine": {"refine": False},
     "classic": {"method": "classic"},
 }
 QUARTER_HD = (960, 540)
@@ -61,7 +60,7 @@ class Source:
     def size(self, size: tuple[int, int]) -> tuple[int, int]:
         return max(size[0] // self.shrink, 1), max(size[1] // self.shrink, 1)
 
-    def frame(self, size: tuple[int, int], device: str, method: str = "guided") -> bcdpy.Statistics:
+    def frame(self, size: tuple[int, int], device: str, method: str = "default") -> bcdpy.Statistics:
         stats = self.stats if method == "classic" else replace(self.stats, histogram=None)
         return mirror(stats.to(device), *self.size(size))
 
@@ -83,17 +82,23 @@ def ms(duration: float) -> str:
 
 
 def beside_oidn(source: Source, size: tuple[int, int], device: str, threads: int | None = None) -> None:
-    times = {}
-    for method in METHODS:
-        stats = source.frame(size, device, method)
+    stats, peers = source.frame(size, device), {}
+    for quality in oidn.QUALITIES:
+        with oidn.prepared(stats, threads=threads or 0, quality=quality) as denoise:
+            peers[quality] = seconds(denoise, device)
+        report(label(stats, f"OIDN {quality}, with guides"), ms(peers[quality]))
+
+    def compare(name: str, stats: bcdpy.Statistics, method: str) -> None:
         if device == "cpu":
-            compile_for_cpu(source, method)
-        times[method] = seconds(denoiser(stats, method, device, threads=threads), device, warm_up=device == "cuda")
-        report(label(stats, method), ms(times[method]))
-    with oidn.prepared(stats, threads=threads or 0) as denoise:
-        peer = seconds(denoise, device)
-    ratios = ", ".join(f"{method} {duration / peer:.2f}" for method, duration in times.items())
-    report(label(stats, "OIDN high, with guides"), ms(peer), f"ours over it: {ratios}")
+            denoiser(mirror(stats, 96, 96), method, device)()
+        duration = seconds(denoiser(stats, method, device, threads=threads), device, warm_up=device == "cuda")
+        report(label(stats, name), ms(duration), f"{duration / peers['high']:.2f} times OIDN high")
+
+    for method in METHODS:
+        compare(method, source.frame(size, device, method), method)
+    plain = bcdpy.Statistics(stats.count, stats.mean, albedo=stats.albedo, normal=stats.normal)
+    for method in ("default", "preview"):
+        compare(f"{method}, no variance", plain, method)
 
 
 def compile_for_cpu(source: Source, method: str) -> None:
@@ -149,18 +154,18 @@ def gpu_linearity(source: Source) -> None:
     costs = []
     for size in (HD, TEN_HD):
         stats = source.frame(size, "cuda")
-        duration = seconds(denoiser(stats, "guided", "cuda"), "cuda")
+        duration = seconds(denoiser(stats, "default", "cuda"), "cuda")
         costs.append(duration / (stats.width * stats.height))
-        report(label(stats, "guided"), ms(duration), f"{costs[-1] / costs[0]:.2f} times the first's time a pixel")
+        report(label(stats, "default"), ms(duration), f"{costs[-1] / costs[0]:.2f} times the first's time a pixel")
 
 
 def gpu_8k(source: Source) -> None:
     """GPU: 8K from NumPy statistics under max_memory=2 GB, one run"""
-    denoiser(source.frame(SMALL, "cpu"), "guided", "cuda")()
+    denoiser(source.frame(SMALL, "cpu"), "default", "cuda")()
     stats = source.frame(UHD_8K, "cpu")
     start = time.perf_counter()
-    report_memory(label(stats, "peak, guided"), denoiser(stats, "guided", "cuda", max_memory=MEMORY_LIMIT))
-    report(label(stats, "time while metered, guided"), ms(time.perf_counter() - start))
+    report_memory(label(stats, "peak, default"), denoiser(stats, "default", "cuda", max_memory=MEMORY_LIMIT))
+    report(label(stats, "time while metered, default"), ms(time.perf_counter() - start))
 
 
 def accumulate(source: Source, size: tuple[int, int], tile_side: int, device: str) -> None:
@@ -217,7 +222,7 @@ def cpu_scaling(source: Source) -> None:
         with oidn.prepared(stats, threads=threads) as denoise:
             return seconds(denoise, "cpu", warm_up=threads > 1)
 
-    for method in ("guided", "classic"):
+    for method in ("default", "classic"):
         compile_for_cpu(source, method)
         stats = source.frame(HD, "cpu", method)
         compare(label(stats, method), partial(ours, stats, method))
@@ -241,7 +246,7 @@ def cpu_ceiling(source: Source) -> None:
             runs = [pool.submit(time_in_step, source, method, start) for _ in range(processes)]
             return sum(1 / run.result() for run in runs)
 
-        for method in ("guided", "classic"):
+        for method in ("default", "classic"):
             alone, together = (statistics.median(frames_a_second(method, n) for _ in range(3)) for n in (1, CORES))
             report(f"{method}, {CORES} processes over one", f"{together / alone:.1f}")
 
