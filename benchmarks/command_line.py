@@ -27,7 +27,8 @@ import OpenEXR
 
 import bcdpy
 from bcdpy import cli
-from bcdpy.runtime.devices import choose_device, cores, cuda_status
+from bcdpy.runtime.cores import cores
+from bcdpy.runtime.devices import choose_device, cuda_status
 from benchmarks.measuring import mirror
 from benchmarks.temporal_speed import panned
 

@@ -26,7 +26,8 @@ import numpy as np
 import bcdpy
 from bcdpy.core.arrays import Array
 from bcdpy.runtime.arrays import namespace
-from bcdpy.runtime.devices import cores, cuda_status
+from bcdpy.runtime.cores import cores
+from bcdpy.runtime.devices import cuda_status
 from benchmarks import floors, oidn
 from benchmarks.measuring import mirror, mirror_array, peak_memory, record_launches, seconds
 

@@ -15,7 +15,8 @@ from bcdpy.io import exr, images
 from bcdpy.jobs.denoising import denoise_file
 from bcdpy.jobs.job import Job, Outcome
 from bcdpy.jobs.sequences import Reel
-from bcdpy.runtime.devices import choose_device, cores, cuda_status, driver_version
+from bcdpy.runtime.cores import cores
+from bcdpy.runtime.devices import choose_device, cuda_status, driver_version
 from bcdpy.temporal.seeds import SAME_SEED
 
 Progress: TypeAlias = Callable[[float], object]

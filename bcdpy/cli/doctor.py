@@ -16,7 +16,8 @@ from bcdpy.cli.program import DONE, FAILED
 from bcdpy.io import exr
 from bcdpy.runtime import shell
 from bcdpy.runtime.arrays import move
-from bcdpy.runtime.devices import cores, cuda_status, driver_version
+from bcdpy.runtime.cores import cores
+from bcdpy.runtime.devices import cuda_status, driver_version
 
 SUMMARY = "show which devices work, and how to fix one that does not"
 DESCRIPTION = "Denoise a small render on each device. The exit status is 0 if any device works, and so do EXR files."

@@ -15,7 +15,7 @@ import numpy as np
 from bcdpy.core.arrays import require_size
 from bcdpy.errors import ArgumentError, FileError
 from bcdpy.io.atomic import FilePath, file_errors, replacing_together
-from bcdpy.runtime.devices import cores
+from bcdpy.runtime.cores import cores
 
 _MAGIC = b"\x76\x2f\x31\x01"
 _OTHER_FORMATS = {b"\x89PNG": "a PNG", b"\xff\xd8\xff": "a JPEG", b"II*\0": "a TIFF", b"MM\0*": "a TIFF"}

@@ -1,7 +1,6 @@
 """Which device runs, and why another cannot."""
 
 import ctypes
-import os
 import sys
 import time
 from dataclasses import dataclass
@@ -34,11 +33,6 @@ def choose_device(device: str) -> str:
     if status.card is None and device == "cuda":
         raise DeviceError(f"CUDA is unavailable: {status.problem}. Fix: {status.fix}")
     return "cuda" if status.card else "cpu"
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def driver_version() -> int | None:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from bcdpy import FileError
 from bcdpy.io import atomic, exr
-from bcdpy.runtime.devices import cores
+from bcdpy.runtime.cores import cores
 from tests.io import files
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links or fork")

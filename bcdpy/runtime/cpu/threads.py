@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from bcdpy.core.progress import FINER_SHARE, Report, portion
 from bcdpy.errors import Cancelled
-from bcdpy.runtime.devices import cores
+from bcdpy.runtime.cores import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

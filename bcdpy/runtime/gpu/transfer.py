@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bcdpy.core.arrays import Array
-from bcdpy.runtime.devices import cores
+from bcdpy.runtime.cores import cores
 from bcdpy.runtime.gpu.launch import cupy
 
 _THREADS = min(cores(), 6)  # More only queue for the GIL.
