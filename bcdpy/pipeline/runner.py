@@ -129,16 +129,21 @@ class Runner:
         return planes
 
     def _plan(self, method: Method, metering: Metering, area: Region, pixels: int, wrap: bool) -> list[Tile]:
-        """Tiles that give the untiled result, unless those do not fit or would double the work."""
+        """The tiles that come closest to the untiled result, of those that fit and do not double the work."""
         if area.width * area.height <= pixels and not wrap:
             return [Tile(area, area)]
         plan, more = partial(plan_tiles, area, wrap=wrap), REPAIR_MARGIN + _FADE * wrap
         exact = partial(plan, margin=method.margin(metering) + more, alignment=method.alignment(metering))
         margin, alignment = method.lean_tiling(metering)
         tiles = plan(pixels, margin + more, alignment)
-        with suppress(TooSmall):
-            better = exact(pixels)
-            tiles = better if _work(better) < _SLOW * _work(tiles) else tiles
+        # On a GPU, tiles that are out of step with the frame differ from it in every pixel.
+        wider = -(-(margin + more) // alignment) * alignment  # as a lean tile has on its left
+        in_step = [partial(exact, margin=wider)] if self.device == "cuda" else []
+        most_work = _SLOW * _work(tiles)
+        for closer in (*in_step, exact):
+            with suppress(TooSmall):
+                better = closer(pixels)
+                tiles = better if _work(better) < most_work else tiles
         self._slowdown = max(self._slowdown, _work(tiles) / _work(exact(MAX_PIXELS**2)))
         return tiles
 

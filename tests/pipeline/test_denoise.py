@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 
 import bcdpy
+from bcdpy.core.metering import Metering
 from bcdpy.core.regions import Region
 from bcdpy.guided.driver import Guided
+from bcdpy.guided.tuning import QUALITIES
 from bcdpy.pipeline.denoise import run
+from bcdpy.pipeline.runner import Runner
 from bcdpy.pipeline.settings import Settings
 from bcdpy.pipeline.tiles import plan_tiles
 from bcdpy.runtime.arrays import device_of, move, namespace
@@ -170,6 +173,15 @@ def test_a_panorama_is_the_middle_of_three_copies(device, tile_sizes, max_memory
     image = bcdpy.denoise(stats, device=device, wrap=True, max_memory=max_memory)
     assert (len(tile_sizes) > 2) == bool(max_memory)
     np.testing.assert_allclose(image, bcdpy.denoise(tripled, device=device)[:, 240:480], rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("pixels", "in_step"), [(520_000, True), (260_000, False)])
+def test_a_gpu_keeps_small_tiles_in_step_where_that_does_not_double_the_work(pixels, in_step):
+    runner, method = Runner(Settings(device="cpu")), Guided(QUALITIES["default"], refine=True)
+    runner.device, metering = "cuda", Metering(1920, 1080, 1, 1)
+    tiles = runner._plan(method, metering, Region(0, 0, 1920, 1080), pixels, wrap=False)
+    step = method.alignment(metering)
+    assert all(tile.read.x % step == tile.read.y % step == 0 for tile in tiles) == in_step
 
 
 def test_only_tiles_that_cost_much_time_get_a_note():
