@@ -17,6 +17,7 @@ import bcdpy
 from bcdpy import Statistics
 from bcdpy.core.arrays import Array
 from bcdpy.runtime.arrays import device_of, namespace
+from bcdpy.runtime.gpu.source import KERNELS, Defines
 
 MOST_RUNS = 15
 ENOUGH_SECONDS = 0.25
@@ -54,6 +55,17 @@ def gpu_modules() -> list[ModuleType]:
     """Every module that may launch kernels."""
     names = (found.name for found in pkgutil.walk_packages(bcdpy.__path__, "bcdpy."))
     return [import_module(name) for name in names if "gpu" in name.split(".")]
+
+
+def kernel_variants() -> Iterator[tuple[str, Defines]]:
+    """Every kernel file, with each set of defines that a module lists for it in `VARIANTS = {"job/file.cu": [...]}`."""
+    listed: dict[str, list[Defines]] = {}
+    for module in gpu_modules():
+        for file, variants in getattr(module, "VARIANTS", {}).items():
+            listed.setdefault(file, []).extend(variants)
+    for file in sorted({path.relative_to(KERNELS).as_posix() for path in KERNELS.rglob("*.cu")} | listed.keys()):
+        for defines in listed.get(file, [()]):
+            yield file, defines
 
 
 @contextmanager

@@ -1,12 +1,9 @@
-"""Every kernel compiles with NVRTC for the oldest card that we support, for Hopper and for Blackwell. Needs no GPU.
-
-A module that launches a file with defines lists them: `VARIANTS = {"job/file.cu": [defines, ...]}`.
-"""
+"""Every kernel compiles with NVRTC for the oldest card that we support, for Hopper and for Blackwell. Needs no GPU."""
 
 import pytest
 
-from bcdpy.runtime.gpu.source import KERNELS, OPTIONS, read_source
-from benchmarks.measuring import gpu_modules
+from bcdpy.runtime.gpu.source import OPTIONS, read_source
+from benchmarks.measuring import kernel_variants
 from tests import emulator
 
 if emulator.is_active():
@@ -14,18 +11,10 @@ if emulator.is_active():
 nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="CuPy is not installed")
 
 
-def variants():
-    listed = {}
-    for module in gpu_modules():
-        for file, defines in getattr(module, "VARIANTS", {}).items():
-            listed.setdefault(file, []).extend(defines)
-    for file in sorted({path.relative_to(KERNELS).as_posix() for path in KERNELS.rglob("*.cu")} | listed.keys()):
-        for defines in listed.get(file, [()]):
-            yield file, defines
-
-
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
-@pytest.mark.parametrize(("file", "defines"), list(variants()), ids=lambda value: value if type(value) is str else "")
+@pytest.mark.parametrize(
+    ("file", "defines"), list(kernel_variants()), ids=lambda each: each if type(each) is str else ""
+)
 def test_kernel_compiles(file, defines, architecture):
     program = nvrtc.createProgram(read_source(file, defines), file, [], [])
     try:
