@@ -103,7 +103,8 @@ def with_lamps():
     arrays, random = scene(32, 16, np.tile([4, 16], (16, 16))[..., None]), np.random.default_rng(0)
     light = np.where(random.random((16, 32, 1)) < 0.1, random.choice([50, 400], (16, 32, 1)), 0)
     arrays["color"] += light
-    arrays["noise"] += (light * random.choice([0.01, 0.5], light.shape)) ** 2
+    correlations = 1, 1, 1, 0.9, 0.9, 0.9  # Within a rounding error of 1, the model's own result is good to only 6e-5.
+    arrays["noise"] += (light * random.choice([0.01, 0.5], light.shape)) ** 2 * correlations
     return arrays
 
 
