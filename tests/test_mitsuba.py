@@ -17,6 +17,7 @@ from bcdpy.mitsuba import render  # noqa: E402
 from benchmarks.adaptive import rank_correlation  # noqa: E402
 from benchmarks.procedural.props import Stage  # noqa: E402
 from benchmarks.procedural.scenes import SCENES  # noqa: E402
+from benchmarks.quality import tone_map  # noqa: E402
 from data.cornell_scene import load_scene  # noqa: E402
 from examples import mitsuba_scene  # noqa: E402
 
@@ -148,3 +149,27 @@ def test_a_procedural_scene_is_lit_and_in_view(name):
     image = np.array(mi.render(stage.load(), spp=16))
     assert np.isfinite(image).all()
     assert (image.sum(2) > 0).mean() > 0.5
+
+
+def cornell_box(film_filter, sampler, integrator):
+    description = mi.cornell_box() | {"integrator": integrator}
+    description["sensor"]["film"] |= {"width": 64, "height": 64, "rfilter": {"type": film_filter}}
+    description["sensor"]["sampler"] = {"type": sampler}
+    return mi.load_dict(description)
+
+
+def share_of_error_left(box, spp, reference_spp):
+    """Of a plain render's tone-mapped error. The product over two references leaves out their own noise."""
+    noisy = np.array(mi.render(box, spp=spp))
+    halves = tone_map(np.array([mi.render(box, spp=reference_spp, seed=seed) for seed in (1, 2)]))
+    clean = bcdpy.denoise(bcdpy.Statistics(np.full(noisy.shape[:2], spp), noisy), device="cpu")
+    return (tone_map(clean) - halves).prod(0).mean() / (tone_map(noisy) - halves).prod(0).mean()
+
+
+def test_a_plain_render_on_mitsubas_default_film_loses_most_of_its_error(variant):
+    assert share_of_error_left(cornell_box("gaussian", "independent", {"type": "path"}), 64, 256) < 0.5
+
+
+@pytest.mark.parametrize("spp", [64, 256])
+def test_direct_light_from_a_low_discrepancy_sampler_gets_no_worse(variant, spp):
+    assert share_of_error_left(cornell_box("box", "ldsampler", {"type": "direct"}), spp, 1024) < 1
