@@ -23,7 +23,7 @@ from bcdpy.pipeline.passes.driver import denoise_passes
 from bcdpy.statistics import Binning, Statistics
 from bcdpy.temporal.sequence import denoise_sequence
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
