@@ -48,7 +48,9 @@ class Window:
         press = f"key {key}"
         for modifier in held:  # Blender may miss one that is up again by the time it looks.
             press = f"keydown {modifier} sleep 1 {press} sleep 1 keyup {modifier}"
-        subprocess.run(sid.command("xdotool", *f"{focus} {point} {press}".split(), **self._variables), check=True)
+        # After a search, xdotool aims at that window, and a key stays down if the render's window takes the focus.
+        for words in (f"{focus} {point}", press):
+            subprocess.run(sid.command("xdotool", *words.split(), **self._variables), check=True)
 
     def finish(self, event="render_complete"):
         """Wait for the end of a render, which must be of this kind."""
