@@ -15,9 +15,9 @@ mi = pytest.importorskip("mitsuba")
 
 from bcdpy.mitsuba import render  # noqa: E402
 from benchmarks.adaptive import rank_correlation  # noqa: E402
+from benchmarks.cycles_quality import errors  # noqa: E402
 from benchmarks.procedural.props import Stage  # noqa: E402
 from benchmarks.procedural.scenes import SCENES  # noqa: E402
-from benchmarks.quality import tone_map  # noqa: E402
 from data.cornell_scene import load_scene  # noqa: E402
 from examples import mitsuba_scene  # noqa: E402
 
@@ -161,9 +161,9 @@ def cornell_box(film_filter, sampler, integrator):
 def share_of_error_left(box, spp, reference_spp):
     """Of a plain render's tone-mapped error. The product over two references leaves out their own noise."""
     noisy = np.array(mi.render(box, spp=spp))
-    halves = tone_map(np.array([mi.render(box, spp=reference_spp, seed=seed) for seed in (1, 2)]))
+    halves = np.array([mi.render(box, spp=reference_spp, seed=seed) for seed in (1, 2)])
     clean = bcdpy.denoise(bcdpy.Statistics(np.full(noisy.shape[:2], spp), noisy), device="cpu")
-    return (tone_map(clean) - halves).prod(0).mean() / (tone_map(noisy) - halves).prod(0).mean()
+    return errors(clean, halves)[1] / errors(noisy, halves)[1]
 
 
 def test_a_plain_render_on_mitsubas_default_film_loses_most_of_its_error(variant):
