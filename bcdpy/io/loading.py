@@ -130,7 +130,11 @@ def doubts(source: Source, stats: Statistics, keywords: bool = False) -> list[st
     if mismatch is Mismatch.ZERO:
         problem = "its variance is 0 where the image is grainy, so that grain may be kept"
         return [f"{problem}. If it is noise and no texture, give {ignore}"]
-    if "cross" in source.planes:  # Such a layout leaves no doubt about the kind.
+    sure = "cross" in source.planes  # Such a layout leaves no doubt about the kind.
+    if mismatch is Mismatch.REPEATED or (mismatch is Mismatch.TOO_LOW and (sure or source.variance_kind == "mean")):
+        problem = "the image is far noisier than its variance says, as when samples repeat under Metropolis"
+        return [f"{problem}. If its grain is noise and no texture, give {ignore}"]
+    if sure:
         return []
     if mismatch is Mismatch.TOO_LOW and source.variance_kind == "sample":
         problem = "the image is far noisier than its variance says, so much noise may be kept"

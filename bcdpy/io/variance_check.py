@@ -27,6 +27,7 @@ class Mismatch(Enum):
     ZERO = auto()  # on a grainy image
     TOO_LOW = auto()  # by about the number of samples
     TOO_HIGH = auto()
+    REPEATED = auto()  # too low by less, on a grainy image
 
 
 class _Blocks(NamedTuple):
@@ -59,7 +60,9 @@ def find_mismatch(stats: Statistics) -> Mismatch | None:
         return Mismatch.ZERO if np.median(blocks.seen[blocks.zero]) > _GRAINY else None
     # Even the smoothest blocks are about as rough as single samples are said to be, which textures seldom are.
     rough = blocks.excess > np.maximum(blocks.samples / _FAR, _FAR)
-    return Mismatch.TOO_LOW if np.mean(rough) > 0.9 else None
+    if np.mean(rough) > 0.9:
+        return Mismatch.TOO_LOW
+    return Mismatch.REPEATED if np.mean((blocks.excess > _FAR) & (blocks.seen > _GRAINY)) > 0.9 else None
 
 
 def _measure(stats: Statistics) -> _Blocks:

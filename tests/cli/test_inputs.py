@@ -10,7 +10,7 @@ import bcdpy
 from tests.io import files
 from tests.io.files import save, save_hdr, save_pfm, split, stack
 from tests.io.test_renderers import DENOISED
-from tests.renders import pattern, samples_of
+from tests.renders import accumulated, pattern, relative_mse, samples_of
 
 
 def render(seed=0):
@@ -187,6 +187,16 @@ def test_no_variance_on_a_grainy_image_gets_a_warning(bcd):
     assert "warning" not in bcd("denoise", "a.exr", "--ignore-variance").err
     with pytest.warns(bcdpy.BcdWarning, match="give ignore_variance=True"):
         bcdpy.read_statistics("a.exr")
+
+
+@pytest.mark.parametrize("spp", [2, 8])
+def test_samples_that_repeat_get_a_warning_whose_advice_mends_them(bcd, spp):
+    truth = pattern(64, 64)
+    stats = accumulated(samples_of(truth, spp).repeat(16, 2))
+    bcdpy.write_statistics("a.exr", stats)
+    assert "samples repeat" in bcd("denoise", "a.exr").err
+    assert "warning" not in bcd("denoise", "a.exr", "--ignore-variance", "-o", "out.exr").err
+    assert relative_mse(bcdpy.read_statistics("out.exr").mean, truth) < 0.3 * relative_mse(stats.mean, truth)
 
 
 @pytest.mark.parametrize(
