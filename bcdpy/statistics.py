@@ -14,7 +14,7 @@ from bcdpy.core.arrays import Array, require_integer, require_positive, require_
 from bcdpy.core.passes import Passes, require_passes
 from bcdpy.core.planes import Merge
 from bcdpy.errors import ArgumentError
-from bcdpy.runtime.arrays import adopt, device_of, move, namespace
+from bcdpy.runtime.arrays import adopt, device_of, move, mover, namespace
 from bcdpy.runtime.devices import choose_device
 
 _LEFT, _RIGHT = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]  # the factors of rr, gg, bb, gb, rb, rg
@@ -169,7 +169,7 @@ class Statistics:
     def to(self, device: str) -> Statistics:
         """The same statistics on "cpu", "cuda" or "auto"; itself if they are there already."""
         device = choose_device(device)
-        return self if device == self.device else self._map(lambda array: move(array, device))
+        return self if device == self.device else self._map(mover(self._all_arrays(), device))
 
     def crop(self, *, x: int, y: int, width: int, height: int) -> Statistics:
         """The rectangle whose top left pixel is in column `x` and row `y`. It may share memory with the whole."""
@@ -250,6 +250,9 @@ class Statistics:
     def _arrays(self) -> dict[str, Array]:
         """Those of the table of planes, so not the passes."""
         return {name: array for name in planes.channels() if (array := getattr(self, name)) is not None}
+
+    def _all_arrays(self) -> list[Array]:
+        return [*self._arrays().values(), *self.passes.values(), *self.pass_covariances.values()]
 
     def _contents(self) -> list[str]:
         return [*self._arrays(), *(f"{name}[{key!r}]" for name in _OF_PASSES for key in getattr(self, name))]

@@ -1,6 +1,7 @@
 """The few things that we do to an array without caring which device holds it."""
 
 import sys
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,25 @@ def adopt(value: Any, name: str) -> Array:
 def move(array: Array, device: str, dtype: Any = np.float32) -> Array:
     """The array on `device`, C-contiguous and of `dtype`. Copies only if it has to."""
     if device == "cpu" and device_of(array) == "cuda":
-        array = array.get()
-    elif device == "cuda" and _is_worth_threads(array):
-        from bcdpy.runtime.gpu.transfer import upload
-
-        array = upload(array)
+        array = _transfer().download(array) if _is_worth_threads(array) else array.get()
+    elif device == "cuda" and isinstance(array, np.ndarray) and _is_worth_threads(array):
+        (array,) = _transfer().upload([array])
     with np.errstate(over="ignore"):  # A float64 too large for float32 becomes Inf, which is handled as any other.
         return namespace(device).asarray(array, dtype=dtype, order="C")
 
 
+def mover(arrays: Iterable[Array], device: str) -> Callable[[Array], Array]:
+    """`move` for these arrays of the other device, which go up to a card faster together."""
+    large = {id(array): array for array in arrays if device == "cuda" and _is_worth_threads(array)}
+    moved = dict(zip(large, _transfer().upload([*large.values()]), strict=True)) if large else {}
+    return lambda array: moved[id(array)] if id(array) in moved else move(array, device)
+
+
 def _is_worth_threads(array: Array) -> bool:
-    large = isinstance(array, np.ndarray) and array.nbytes >= _LARGE_BYTES
-    return large and array.flags.c_contiguous and array.dtype == np.float32
+    return array.nbytes >= _LARGE_BYTES and array.flags.c_contiguous and array.dtype == np.float32
+
+
+def _transfer() -> Any:
+    from bcdpy.runtime.gpu import transfer
+
+    return transfer

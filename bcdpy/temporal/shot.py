@@ -98,8 +98,7 @@ class Shot:
 
     def _room(self, stats: Statistics) -> _Room:
         """For a full window, even at a shot's ends, so that a frame's tiles do not depend on its place in a range."""
-        arrays = (*stats._arrays().values(), *stats.passes.values(), *stats.pass_covariances.values())
-        stored, pixels = sum(array.nbytes for array in arrays), stats.count.size
+        stored, pixels = sum(array.nbytes for array in stats._all_arrays()), stats.count.size
         each = pixels * (_STUDY_BYTES + _ALPHA_BYTES * (stats.alpha is not None) + _PASS_BYTES * len(stats.passes))
         held = (2 * self.radius + 1) * self._windows * (each + stored * (self._device == "cuda")) + stored
         tile = min(pixels, _SMALLEST_TILE) * (_TILE_BYTES + 2 * stored // pixels)

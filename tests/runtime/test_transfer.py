@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from bcdpy import Statistics
 from bcdpy.runtime.arrays import move
 
 
@@ -18,6 +19,13 @@ def test_every_value_arrives_both_ways(cuda, shape):
     array.flags.writeable = False
     on_card = move(array, cuda)
     assert np.array_equal(on_card.get(), array) and np.array_equal(move(on_card, "cpu"), array)
+
+
+def test_statistics_go_up_together_whatever_their_sizes(cuda):
+    count = numbered(1, (701, 599))
+    stats = Statistics(count, numbered(2), numbered(3, (701, 599, 6)), passes={"key": numbered(4), "rim": numbered(5)})
+    pairs = zip(stats._all_arrays(), stats.to(cuda)._all_arrays(), strict=True)
+    assert all(np.array_equal(own, moved.get()) for own, moved in pairs)
 
 
 def test_strided_arrays_arrive_too(cuda):
