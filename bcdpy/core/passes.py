@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from unicodedata import category
 
 from bcdpy.core.arrays import Array
@@ -15,6 +15,14 @@ SHADOW_CATCHER = "Shadow Catcher"  # Cycles' shadows, as a ratio to multiply a p
 LIGHT_GROUP = re.compile(r"(combined|rgba?|beauty|ci?)_.+", re.IGNORECASE)  # the beauty's name, then the light's
 OCCLUSION = re.compile(r"(vray)?(ao|(ambient.?)?occlusion|dirt)", re.IGNORECASE)  # looks like a light, and is none
 _LONGEST_NAME = 200  # bytes. An EXR channel's name has 255, and the statistics file adds to the pass's.
+
+
+class Part(NamedTuple):
+    """A denoised image, and how far to trust it."""
+
+    image: Array  # (H, W, 3)
+    deviation: Array | None  # (H, W, 1) in exposed units: about how far it is from the truth. None if it must stay.
+    sign: int = 1  # with which it counts in a sum
 
 
 def is_fit_name(name: object) -> bool:

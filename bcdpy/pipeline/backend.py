@@ -1,8 +1,10 @@
 """The stages around a method."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from bcdpy.core.arrays import Array
+from bcdpy.core.passes import Part
 from bcdpy.core.stage import stage
 from bcdpy.pipeline.constants import EDGE_REACH, FILL_REACH, WIDEST_GAP
 from bcdpy.statistics import Statistics
@@ -23,6 +25,9 @@ class Stages(Protocol):
     @stage(stats=EDGE_REACH, color=0, denoised=0)
     def attach_alpha(self, stats: Statistics, color: Array, denoised: Array, keep: bool) -> Array:
         """RGBA from the denoised colour and grey alpha. With `keep`, the colour follows the input's alpha."""
+
+    def balance(self, beauty: Part, splits: Sequence[Sequence[Part]], exposure: float, max_memory: int | None) -> None:
+        """In place, each split adds up to the beauty again. No part is in two splits, unless it must stay."""
 
 
 def stages_on(device: str) -> Stages:

@@ -14,6 +14,8 @@ QUIET = 1e-6  # Noise below this share of the squared brightness is none.
 FILL_REACH = 4  # A missing value is the mean of the nearest ring that has any, up to this far away.
 WIDEST_GAP = 8  # Unsampled pixels in a gap up to this wide are filled in the result. Wider gaps were not rendered.
 
+LARGEST_PART = 1e15  # of a pass or its deviation, in exposed units. Its square has to be a float32.
+
 # alpha.py explains these.
 EDGE_REACH = 3  # An edge is soft if alpha changes within this many pixels to both sides along some line ...
 SOFT_STEP = 0.5  # ... but by no more than this, and along no line all the way from 0 to 1.

@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bcdpy.core.arrays import Array
-from bcdpy.core.passes import BEAUTY, Passes
+from bcdpy.core.passes import BEAUTY, Part, Passes
 from bcdpy.core.progress import Report, portion
 from bcdpy.core.regions import Region
 from bcdpy.errors import ArgumentError, BcdWarning
+from bcdpy.pipeline.backend import stages_on
 from bcdpy.pipeline.denoise import Result, reporter, require_statistics, run
-from bcdpy.pipeline.passes.balance import balance, follow
 from bcdpy.pipeline.passes.leftover import leftovers
-from bcdpy.pipeline.passes.part import Part, PartDenoiser, deviation_of, error_plane
+from bcdpy.pipeline.passes.part import PartDenoiser, deviation_of, error_plane
 from bcdpy.pipeline.passes.splits import Relations, find_relations
 from bcdpy.pipeline.settings import Settings
-from bcdpy.runtime.arrays import move
+from bcdpy.runtime.arrays import device_of, move, namespace
 from bcdpy.runtime.backend import memory_on
 from bcdpy.runtime.devices import choose_device
 from bcdpy.statistics import Statistics
@@ -125,6 +125,7 @@ def _balance_with_alpha(
     stats: Statistics, settings: Settings, result: Result, splits: list[list[Part]], exposure: float
 ) -> None:
     color, deviation = result.image[..., :3], deviation_of(result.planes, stats.mean, exposure)
+    balance = stages_on(stats.device).balance
     if stats.alpha is None:
         balance(Part(color, deviation), splits, exposure, settings.max_memory)
         return
@@ -132,9 +133,7 @@ def _balance_with_alpha(
         deviation *= (stats.alpha == 1)[..., None]
     gained = (stats.alpha == 0) & color.any(2)
     balance(Part(color, deviation), splits, exposure, settings.max_memory)
-    result.image[..., 3] *= ~(
-        gained & ~color.any(2)
-    )  # Where no pass has room for the light, alpha would be a black dot.
+    result.image[..., 3] *= ~gained | color.any(2)  # Where no pass has room for the light, alpha would be a black dot.
 
 
 def _match_totals(
@@ -143,10 +142,12 @@ def _match_totals(
     """Groups of a split take the totals that an earlier split made. Where they cannot, the beauty's sum comes first."""
     grouped = {id(part) for group, _ in groups for part in group}
     rest = [part for part in split if id(part) not in grouped], beauty - sum(total for _, total in groups)
+    device = device_of(beauty)
+    sure = namespace(device).zeros((*beauty.shape[:2], 1), "float32")
     for parts, total in (*groups, rest, (split, beauty)):
-        follow(parts, total, exposure, max_memory)
+        if parts:
+            stages_on(device).balance(Part(total.copy(), sure), [parts], exposure, max_memory)
 
 
 def _fits_on_gpu(stats: Statistics) -> bool:
-    arrays = (*stats._arrays().values(), *stats.passes.values(), *stats.pass_covariances.values())
-    return sum(array.nbytes for array in arrays) < _GPU_SHARE * memory_on("cuda").free_memory()
+    return sum(array.nbytes for array in stats._all_arrays()) < _GPU_SHARE * memory_on("cuda").free_memory()

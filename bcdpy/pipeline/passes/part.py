@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bcdpy.core.arrays import Array
 from bcdpy.core.metering import Metering
-from bcdpy.core.passes import OCCLUSION, SHADOW_CATCHER, Passes
+from bcdpy.core.passes import OCCLUSION, SHADOW_CATCHER, Part, Passes
 from bcdpy.core.progress import Report
 from bcdpy.core.regions import Region
+from bcdpy.pipeline.constants import LARGEST_PART
 from bcdpy.pipeline.passes.leftover import FLOAT_ROUNDING
 from bcdpy.pipeline.runner import Planes, Runner
 from bcdpy.pipeline.settings import Settings
@@ -22,15 +22,6 @@ _SURROUND = 32  # pixels around a pass's light that are denoised with it. The re
 _SPECK = 1.001  # times all four neighbours, or as far below them
 _FAINT, _SAMPLE_STEP = 0.1, 4  # A pass with less than this share of the light, in every so many pixels, is faint.
 _LEAST_DEVIATION = 1e-4  # of a pixel's colour
-_LARGEST = 1e15  # in exposed units. Its square has to be a float32.
-
-
-class Part(NamedTuple):
-    """A denoised image, and how far to trust it."""
-
-    image: Array  # (H, W, 3)
-    deviation: Array | None  # (H, W, 1) in exposed units: about how far it is from the truth. None if it must stay.
-    sign: int = 1  # with which it counts in a sum
 
 
 def error_plane(settings: Settings) -> str:
@@ -43,13 +34,8 @@ def deviation_of(planes: Planes, noisy: Array, exposure: float) -> Array:
     xp, image = namespace(device_of(noisy)), planes["image"][..., :3]
     with np.errstate(all="ignore"):
         squared = planes["error"] if "error" in planes else planes["noise"] + (image - noisy) ** 2
-        deviation = _brightness(squared) ** 0.5 + _LEAST_DEVIATION * _brightness(abs(image))
-        return xp.fmin(deviation * exposure, _LARGEST)[..., None]
-
-
-def error_of(image: Array, deviation: Array, exposure: float) -> Array:
-    """In proportion to the squared error. It is 0 where the image is black, so no light is put where there is none."""
-    return namespace(device_of(image)).fmin(abs(image) * exposure, _LARGEST) * deviation
+        deviation = xp.sqrt(_brightness(squared)) + _LEAST_DEVIATION * _brightness(abs(image))
+        return xp.fmin(deviation * exposure, LARGEST_PART)[..., None]
 
 
 class PartDenoiser:
@@ -132,11 +118,12 @@ def _brightness(image: Array) -> Array:
 
 def _lit_area(mean: Array, black: float, wrap: bool) -> Region | None:
     lit = ~(abs(mean) <= black)  # NaN needs repair.
-    rows = np.flatnonzero(move(lit.reshape(len(lit), -1).any(1), "cpu", bool))
+    xp, (height, width) = namespace(device_of(mean)), mean.shape[:2]
+    lines = move(xp.concatenate([lit.reshape(height, -1).any(1), lit.any(0).ravel()]), "cpu", bool)
+    rows = np.flatnonzero(lines[:height])
     if not rows.size:
         return None
-    height, width = mean.shape[:2]
-    columns = np.array([0, width]) if wrap else np.flatnonzero(move(lit.any(0), "cpu", bool)) // 3
+    columns = np.array([0, width]) if wrap else np.flatnonzero(lines[height:]) // 3
     # The corner is on a grid, so that the filter's own stays in place while a light moves.
     left, top = (max(int(each[0]) - _SURROUND, 0) // _SURROUND * _SURROUND for each in (columns, rows))
     right, bottom = min(int(columns[-1]) + 1 + _SURROUND, width), min(int(rows[-1]) + 1 + _SURROUND, height)
@@ -148,7 +135,8 @@ def _may_be_noisy(stats: Statistics) -> bool:
     if stats.covariance is not None or min(stats.width, stats.height) < 3:
         return True
     middle = stats.height // 2 - 1
-    return _has_specks(stats.mean[middle : middle + 3]) or _has_specks(stats.mean)  # One row usually settles it.
+    rows = move(stats.mean[middle : middle + 3], "cpu")  # They usually settle it.
+    return _has_specks(rows) or _has_specks(stats.mean)
 
 
 def _has_specks(image: Array) -> bool:

@@ -5,8 +5,9 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from bcdpy.pipeline.passes.balance import balance
-from bcdpy.pipeline.passes.part import Part
+from bcdpy.core.passes import Part
+from bcdpy.pipeline.backend import stages_on
+from bcdpy.pipeline.cpu import balance
 from bcdpy.runtime.arrays import move
 
 
@@ -17,7 +18,9 @@ def random_part(random, scale, sign=1, black=0.4):
 
 
 def on(device, part):
-    return Part(move(part.image.copy(), device), move(part.deviation, device), part.sign)
+    return Part(
+        move(part.image.copy(), device), None if part.deviation is None else move(part.deviation, device), part.sign
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -27,7 +30,7 @@ def test_splits_add_up_and_no_part_is_lit_or_made_negative(device, seed):
     before = [[random_part(random, scale) for _ in range(random.integers(1, 6))] for _ in range(random.integers(1, 4))]
     before[0] += [random_part(random, scale, -1)] * (seed % 2)
     beauty, splits = on(device, random_part(random, scale)), [[on(device, part) for part in split] for split in before]
-    balance(beauty, splits, 1 / scale, None)
+    stages_on(device).balance(beauty, splits, 1 / scale, None)
     for split, was in zip(splits, before, strict=True):
         images = np.array([move(part.image, "cpu") for part in split])
         total = sum(part.sign * image.astype(float) for part, image in zip(split, images, strict=True))
@@ -43,6 +46,21 @@ def test_the_surer_estimate_counts_for_more_and_the_less_sure_part_moves_more():
     beauty, parts = flat(8, 1), [flat(2, 0.25), flat(3, 0.5), flat(1, None)]  # errors of 8, and of 0.5 + 1.5
     balance(beauty, [parts], 1.0, None)
     np.testing.assert_allclose([each.image[0, 0, 0] for each in (beauty, *parts)], [6.4, 2.1, 3.3, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_card_agrees_with_the_cpu_on_a_beauty_with_alpha(cuda, seed):
+    random = np.random.default_rng(seed)
+    beauty, *parts = (random_part(random, 1, sign, 0.1) for sign in (1, 1, 1, -1, 1, 1))
+    parts[0].image[:3] *= -1
+    parts.insert(3, random_part(random, 0.1)._replace(deviation=None))
+    results = []
+    for device in ("cpu", cuda):
+        rgba = move(np.dstack([beauty.image, np.ones((9, 11))]), device)
+        own = [on(device, part) for part in parts]
+        stages_on(device).balance(Part(rgba[..., :3], move(beauty.deviation, device)), [own[:4], own[3:]], 2.0, None)
+        results.append(np.dstack([move(image, "cpu") for image in (rgba, *(part.image for part in own))]))
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=2e-6)
 
 
 def test_bands_change_nothing():
