@@ -32,8 +32,9 @@ def meter(stats: bcdpy.Statistics) -> tuple[float, float]:
 
 
 def run_filter(stats: bcdpy.Statistics, quality: str, ceiling: float) -> Array:
-    """The statistics are exposed, finite and have a covariance."""
-    method = Guided((UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality])
+    """As it runs before the refiner. The statistics are exposed, finite and have a covariance."""
+    tuning = (UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality]
+    method = Guided(tuning._replace(cleaning=False))
     return method.denoise(stats, Metering(stats.width, stats.height, 1.0, ceiling), lambda done: None).image
 
 

@@ -16,10 +16,11 @@ from bcdpy.guided.filtering import Filter, block_of, fitted
 from bcdpy.guided.tuning import QUALITIES, Tuning
 from bcdpy.learned import backend as learned
 from bcdpy.learned.constants import KNEE
+from bcdpy.runtime.arrays import namespace
 from bcdpy.statistics import Statistics
 
 _GAUGE_WORK, _FILTER_WORK, _REFINER_WORK = 1, 8, 3  # about their times, for reporting progress
-_LEAN = 0.9  # of the filter's margin, so that the smallest tile needs no more memory with the networks than without
+_LEAN = 0.8  # of the filter's margin, so that the smallest tile needs no more memory with the networks than without
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Guided:
         """Little of what the networks do comes from as far as they can reach."""
         if not (self.gauge or self.refine):
             return self.margin(metering), self._block(metering)
-        return int(_LEAN * Guided(self.tuning or QUALITIES["fast"]).margin(metering)), self._block(metering)
+        return int(_LEAN * Guided(QUALITIES["default"]).margin(metering)), self._block(metering)
 
     def bytes_per_pixel(self, device: str, stats: Statistics) -> int:
         if self.gauge or self.refine:
@@ -64,7 +65,8 @@ class Guided:
 
         def error() -> Array:
             with np.errstate(over="ignore"):
-                return ((doubt[inside] ** 0.5 * (abs(image) + KNEE / exposure)) ** 2).clip(0, np.finfo(np.float32).max)
+                deviation = namespace(tile.device).sqrt(doubt[inside]) * (abs(image) + KNEE / exposure)
+                return (deviation * deviation).clip(0, np.finfo(np.float32).max)
 
         return Estimate(
             image,

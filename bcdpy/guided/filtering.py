@@ -44,7 +44,8 @@ class Filter:
         """The level's sides are whole blocks."""
         stages, tuning = self.stages, self.tuning.stages
         color, noise, aside = stages.tame_fireflies(level, ceiling, tuning)
-        level = Level(color, noise, stages.clean_guides(level.guides, tuning) if noisy_guides else level.guides)
+        cleaning = noisy_guides and self.tuning.cleaning
+        level = Level(color, noise, stages.clean_guides(level.guides, tuning) if cleaning else level.guides)
         result, pilot = self._filter(level, self.tuning, report)
         whole, light = stages.weigh_light(result, level, aside, tuning)
         return Filtered(stages.return_energy(whole, light, tuning), pilot, noise, whole)

@@ -73,6 +73,7 @@ class Tuning(NamedTuple):
     second: FilterTuning
     coarse_search: int  # of the second pass, at the scales after the finest
     stages: StageTuning = StageTuning()
+    cleaning: bool = True  # of noisy guides, which is needless before the refiner
 
     @property
     def coarser(self) -> "Tuning":
@@ -109,7 +110,7 @@ _FAST_SECOND = _SECOND._replace(
     threshold_growth=3.24, vote_rate=1.92, vote_floor=0.0098,
 )  # fmt: skip
 
-QUALITIES = {"default": Tuning(3, _FIRST, _SECOND, 6), "fast": Tuning(3, _FAST_FIRST, _FAST_SECOND, 4)}
+QUALITIES = {"default": Tuning(3, _FIRST, _SECOND, 6), "fast": Tuning(2, _FAST_FIRST, _FAST_SECOND, 4)}
 
 # Without guides, only the colour tells patches apart, so it has to be stricter.
 _UNGUIDED_FIRST = _FIRST._replace(

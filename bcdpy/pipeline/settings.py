@@ -61,7 +61,7 @@ class Settings:
         if self.method == "classic":
             return Classic(self.options, evidence.unmeasured, noise_factor)
         tuning = (QUALITIES if evidence.guided else UNGUIDED).get(self.quality)
-        return Guided(tuning, evidence.rough, self.refine, noise_factor)
+        return Guided(tuning and tuning._replace(cleaning=not self.refine), evidence.rough, self.refine, noise_factor)
 
     def for_alpha(self, evidence: Evidence) -> Method:
         """It has no histograms, so beside the classic method it gets the guided filter, with nothing learned."""

@@ -22,8 +22,8 @@ constexpr int AREA_X = STEP * (SEEDS_X - 1) + WINDOW, AREA_Y = STEP * (SEEDS_Y -
 constexpr bool NARROW = SIDE <= 10;
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
 constexpr bool PADDED = NARROW;
-#else  // A gaming card has 100 KB, which holds two blocks of the densest pass only without the padding.
-constexpr bool PADDED = NARROW && STEP > 3;
+#else  // A gaming card has 100 KB, which holds two blocks of most passes only without the padding.
+constexpr bool PADDED = NARROW && STEP == 4;
 #endif
 constexpr int AREA_PITCH = PADDED ? (AREA_X + 4) / 8 * 8 + 3 : AREA_X, AREA = (AREA_Y - 1) * AREA_PITCH + AREA_X;
 constexpr int WINDOW_PITCH = NARROW ? WINDOW : 16, RESIDUAL_PITCH = NARROW ? 25 : 19, MATRIX_PITCH = 28;
