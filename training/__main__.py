@@ -28,7 +28,7 @@ from training.supply import FIRST_TRAINING_SEED, Supply
 from training.validation import validate
 
 RECORD = "training.json"  # beside the weights: the next unused seed, and the scenes, steps and seconds so far
-STEPS = {"gauge": 0.5, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
+STEPS = {"gauge": 0.75, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
 _WARM_UP, _COOL_DOWN = 0.02, 0.8  # the shares of a run in which the rate rises from 0, and falls to 0
 _REPORT_SECONDS = 60
 

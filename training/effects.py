@@ -100,20 +100,27 @@ def lamps(renders: Renders) -> None:
 
 
 def fine_detail(renders: Renders) -> None:
-    """Texture that changes from each pixel to the next. Half the time, no guide shows it."""
+    """Texture that changes from each pixel to the next. With no guide, only a measurement tells it from noise."""
     color = renders.color
     grain = torch.lerp(torch.rand_like(color[:, :1]), torch.rand_like(color), uniform(color, -1, 1).clamp(min=0))
     factor = 1 + between(color, 0.03, 0.3) * (2 * grain - 1)
     scale(renders, factor)
-    renders.albedo.mul_(torch.where(uniform(color) < 0.5, factor, 1)).clamp_(max=1)
+    shown = (uniform(color) < 0.5) & _has_albedo(renders)
+    renders.albedo.mul_(torch.where(shown, factor, 1)).clamp_(max=1)
+    renders.by_batches.copy_(torch.where(shown, renders.by_batches, renders.by_samples))
+
+
+def _has_albedo(renders: Renders) -> Tensor:
+    return renders.albedo.any((1, 2, 3), keepdim=True)
 
 
 def pictures(renders: Renders) -> None:
-    """Flat pictures in place of the renders. A sixth each have lamps, are splatted, or have fine detail."""
-    for image, painted in zip(renders, paint(renders.color, 4 << int(torch.randint(3, ()))), strict=True):
-        image.copy_(painted)
+    """Flat pictures in place of the renders. A sixth each have lamps or fine detail, and a third are splatted."""
+    painted = paint(renders.color, 4 << int(torch.randint(3, ())), _has_albedo(renders))
+    for image, picture in zip(renders, painted, strict=True):
+        image.copy_(picture)
     if count := len(renders.color) // 6:
-        for index, effect in enumerate((lamps, splat, fine_detail)):
+        for index, effect in enumerate((lamps, splat, splat, fine_detail)):
             effect(renders.select(slice(index * count, (index + 1) * count)))
 
 
@@ -141,7 +148,7 @@ def splat(renders: Renders) -> None:
     color, size = renders.color, renders.color.shape[2:]
     lobed = uniform(color) < 0.3
     radius = torch.where(lobed, uniform(color, 1.8, 2.4), uniform(color, 1.6, 3.8))
-    jitter = (torch.rand_like(color[:, :2]) - 0.5) * (uniform(color) < 0.7)
+    jitter = (torch.rand_like(color[:, :2]) - 0.5) * (uniform(color) < 0.5)
 
     def spread(images: Tensor, offsets: Tensor) -> Tensor:
         padded = functional.pad(torch.cat([images, torch.ones_like(images[:, :1]), offsets], 1), [2] * 4, "reflect")
@@ -197,7 +204,7 @@ EFFECTS: dict[Callable[[Renders], None], float] = {
     grey: 0.03,
     out_of_gamut: 0.02,
     misstated_noise: 0.03,
-    splat: 0.08,
+    splat: 0.09,
     enlarge: 0.015,
     negative: 0.015,
     guides_without_variance: 0.06,

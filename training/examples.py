@@ -5,7 +5,7 @@ from torch import Tensor
 
 from training import chain, effects
 from training.draws import uniform
-from training.networks import COLOR, PLANES, Gauge
+from training.networks import COLOR, PLANES, WELL_MEASURED, Gauge
 from training.renders import Renders, as_planes, meter, to_half
 from training.scenes.chance import Chance
 
@@ -15,7 +15,7 @@ TARGET_DOUBT, DISPLAY = slice(24, 25), slice(25, 26)  # The second is the exposu
 ROUGH, TRUE_NOISE, CHANNELS = slice(26, 35), slice(35, 44), 44  # the gauge's last nine planes, and what they should be
 
 FILTERS = {"default": 0.7, "fast": 0.3}  # how often each runs
-_UNGUIDED, _FULLY_MEASURED, _BLIND = 0.15, 0.42, 0.58  # shares of all, of all, and of the rest
+_UNGUIDED, _FULLY_MEASURED, _BLIND = 0.15, 0.42, 0.6  # shares of all, of all, and of the rest
 _EXPOSURE_SPREAD = 0.75  # in its logarithm. An image is a crop, and the product meters the whole frame.
 
 
@@ -28,15 +28,16 @@ def make_examples(packed: Tensor, gauge: Gauge, chance: Chance, filtered: bool =
     """(N, CHANNELS, H, W) as halves, from packed renders in a random order. Only the refiner needs `filtered`."""
     packed = packed.flip([axis for axis in (2, 3) if chance.happens(0.5)])
     renders = Renders.unpack(packed.mT.contiguous() if chance.happens(0.5) else packed)
-    effects.apply_effects(renders, chance)
     groups = [slice(at, at + chain.MOST_STACKED) for at in range(0, len(packed), chain.MOST_STACKED)]
     guided = [not chance.happens(_UNGUIDED) for _ in groups]
     for group, has_guides in zip(groups, guided, strict=True):
         if not has_guides:
             effects.no_albedo(renders.select(group))
             effects.no_normal(renders.select(group))
+    effects.apply_effects(renders, chance)
 
-    rough = torch.where(uniform(packed) < _BLIND, unmeasured(renders.by_batches), renders.by_batches)
+    blind = (uniform(packed) < _BLIND) & (renders.by_batches[:, 8:, :1, :1] < WELL_MEASURED)  # see `fine_detail`
+    rough = torch.where(blind, unmeasured(renders.by_batches), renders.by_batches)
     given = torch.where(uniform(packed) < _FULLY_MEASURED, renders.by_samples, rough)
     renders = renders._replace(by_samples=given, by_batches=rough)
     exposure = meter(renders.color, given).clamp(0.01, 100)

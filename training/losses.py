@@ -19,6 +19,7 @@ from training.networks import (
 )
 
 RELATIVE_FLOOR = 0.01  # relMSE's usual one
+_ALIKE, _AS_FRAMES = 1.4, 0.6  # Images within this factor in samples make a frame. So much of the loss goes by frames.
 _SILENT = math.log(DEVIATION_FLOOR)
 _SILENCE_MARGIN = 0.3  # Where there is no noise, the gauge aims this far below its floor, and so gives exactly 0.
 
@@ -39,9 +40,14 @@ def tone_map(color: Tensor) -> Tensor:
     return ((size / (1 + size)) ** (1 / 2.2) - (1e-3 / 1.001) ** (1 / 2.2)) * torch.where(color < 0, -1.0, 1.0)
 
 
-def _mean_log(errors: Tensor, floor: float) -> Tensor:
-    """The benchmarks' means are geometric, so each image counts by the share of its error that goes."""
-    return torch.log(errors.mean((1, 2, 3)) + floor).mean()
+def _mean_log(errors: Tensor, floor: float, frames: Tensor | None = None) -> Tensor:
+    """Each image counts by the share of its error that goes, so that a nearly clean one counts too.
+
+    But a frame is judged by its worst parts. Each row of `frames` marks images that count together, as crops of one.
+    """
+    each = errors.mean((1, 2, 3)) + floor
+    pooled = each if frames is None else (frames * each).sum(1) / frames.sum(1)
+    return torch.lerp(each.log(), pooled.log(), _AS_FRAMES).mean()
 
 
 def refiner_loss(refiner: Refiner, examples: Tensor) -> Tensor:
@@ -50,12 +56,14 @@ def refiner_loss(refiner: Refiner, examples: Tensor) -> Tensor:
     image, target = refined.image * display, examples[:, TARGET] * display
     squared, scale = (image - target).square(), target.square() + RELATIVE_FLOOR
     toned = tone_map(image) - tone_map(target)
-    loss = 0.33 * _mean_log(squared / scale, 4e-5) + 0.58 * _mean_log(toned.square(), 2e-6)
+    samples = examples[:, TRUE_NOISE.stop - 1].mean((1, 2))
+    frames = (samples[:, None] / samples).log().abs() < math.log(_ALIKE)
+    loss = 0.42 * _mean_log(squared / scale, 4e-5, frames) + 0.52 * _mean_log(toned.square(), 2e-6, frames)
 
     # Both measures prefer a dark image. These keep the light.
     blocks = functional.avg_pool2d(((image - target) / (image.detach().abs() + 0.1)).clamp(-5, 5), 16)
     halves = functional.avg_pool2d(blocks, max(blocks.shape[2] // 2, 1))
-    loss = loss + 0.07 * _mean_log(blocks.square(), 2e-5) + 0.05 * _mean_log(halves.square(), 1e-5)
+    loss = loss + 0.07 * _mean_log(blocks.square(), 2e-5, frames) + 0.05 * _mean_log(halves.square(), 1e-5)
 
     # The eye finds a fine ripple that is far weaker than the rest of the error.
     loss = loss + 0.03 * _mean_log((toned - box(toned)).square(), 1e-7)

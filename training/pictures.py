@@ -77,7 +77,7 @@ def _noise(values: Tensor, about: Tensor, groups: int, freedom: int) -> Tensor:
     return products.unflatten(0, (-1, groups)).mean(1) / freedom
 
 
-def paint(like: Tensor, samples: int) -> Renders:
+def paint(like: Tensor, samples: int, may_guide: Tensor) -> Renders:
     """As many pictures as there are images in `like`, (N, 3, H, W), from a multiple of four samples or more."""
     shape = len(like), samples, 1, *like.shape[2:]
 
@@ -86,7 +86,7 @@ def paint(like: Tensor, samples: int) -> Renders:
         return Gamma(steadiness, steadiness, validate_args=False).sample()
 
     # Two surfaces share an edge that may be far out of focus. Fine texture comes with the albedo that shows it.
-    textured, plain = happens(like, 0.2), uniform(like, 0.3, 1)
+    textured, plain = happens(like, 0.22) & may_guide, uniform(like, 0.3, 1)
     near = torch.where(textured, _albedo(like), plain)
     far = torch.where(happens(like, 0.5), _albedo(like).mean((2, 3), True) * happens(like, 0.7), near)
     cover = (0.5 - _distance(like, 1) / (uniform(like, 1, 8) ** 2)).clamp(0, 1)
@@ -112,7 +112,7 @@ def paint(like: Tensor, samples: int) -> Renders:
         torch.cat([_noise(values, mean, _BATCHES, _BATCHES - 1), _BATCHES * ones], 1),
         torch.cat([_noise(values, truth, samples, samples), samples * more * ones], 1),
     )
-    guided = textured | happens(like, 0.6)
+    guided = textured | (happens(like, 0.6) & may_guide)
     for noise in noises:
         noise[:, 6:7] *= guided
     normal = functional.normalize(uniform(like, -1, 1, 3)) * ones * (guided & happens(like, 0.5))

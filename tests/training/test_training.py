@@ -45,7 +45,7 @@ def test_noise_still_describes_the_error_after_an_effect_and_packing(effect):
 
 def test_a_painted_picture_has_the_noise_that_it_states_and_some_have_none():
     torch.manual_seed(0)
-    painted = paint(torch.zeros(24, 3, 48, 48), 16)
+    painted = paint(torch.zeros(24, 3, 48, 48), 16, torch.tensor(True))
     scale = painted.target.square() + 0.01
     found = ((painted.color - painted.target).square() / scale).mean((1, 2, 3))
     assert 3 < (found == 0).sum() < 16 and found.max() > 0.03
