@@ -110,7 +110,7 @@ def time_sequence(folder: Path, shot: list[bcdpy.Statistics], frames: int, devic
         else:
             os.link(paths[index % len(shot)], path)
     row(f"\nA frame of {shot[0].width}x{shot[0].height} {' '.join(flags)}", f"{paths[0].stat().st_size / 1e6:.0f} MB")
-    sequence_rate(folder, min(frames, 8 if device == "cuda" else 1), "--device", device, *flags)
+    sequence_rate(folder, frames if device == "cuda" else 1, "--device", device, *flags)  # compiles, and warms memory
     ours = sequence_rate(folder, frames, "--device", device, *flags)
     row(f"bcd denoise, {frames} frames", f"{ours:.2f} frames a second")
     alone = [files_alone_rate(folder, frames, in_flight) for in_flight in IN_FLIGHT]

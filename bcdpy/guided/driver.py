@@ -1,7 +1,7 @@
 """The guided method: gauge the noise where it was not well measured, filter, refine."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from bcdpy.core.metering import Estimate, Metering
 from bcdpy.core.progress import Report, portion
 from bcdpy.core.stage import Footprint, tracer
 from bcdpy.guided import backend
-from bcdpy.guided.filtering import Filter, block_of, fitted
+from bcdpy.guided.filtering import Filter, block_of, room_for_scales
 from bcdpy.guided.tuning import QUALITIES, Tuning
 from bcdpy.learned import backend as learned
 from bcdpy.learned.constants import KNEE
@@ -76,10 +76,14 @@ class Guided:
         )
 
     def _block(self, metering: Metering) -> int:
-        return block_of(fitted(self.tuning, metering)) if self.tuning else 1
+        return self._fitted(metering)._own_block
 
     def _fitted(self, metering: Metering) -> "Guided":
-        return replace(self, tuning=fitted(self.tuning, metering)) if self.tuning else self
+        return _fitted(self, room_for_scales(metering))
+
+    @cached_property
+    def _own_block(self) -> int:
+        return block_of(self.tuning) if self.tuning else 1
 
     def _run(
         self, stages: backend.Stages, networks: learned.Stages, tile: Any, size: tuple[int, int],
@@ -111,6 +115,13 @@ class Guided:
         image, doubt = networks.refine("refiner", level, batches, first, origin, portion(report, filtered, 1))
         image = stages.return_energy(*stages.weigh_loss(image, first, whole, level.color, tuning), tuning)
         return image, pilot, level.noise, doubt
+
+
+@lru_cache
+def _fitted(method: Guided, room: int) -> Guided:
+    """With as many scales as there is room for. A GPU stands idle meanwhile."""
+    tuning = method.tuning
+    return replace(method, tuning=tuning._replace(scales=min(tuning.scales, room))) if tuning else method
 
 
 @cache

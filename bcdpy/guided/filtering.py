@@ -16,10 +16,8 @@ _SMALLEST_SCALE = 6  # pixels a side
 _PILOT_SHARE = 0.3  # of the work on a scale
 
 
-def fitted(tuning: Tuning, metering: Metering) -> Tuning:
-    """With as many scales as the image has room for."""
-    room = (min(metering.width, metering.height) // _SMALLEST_SCALE).bit_length()
-    return tuning._replace(scales=max(1, min(tuning.scales, room)))
+def room_for_scales(metering: Metering) -> int:
+    return max((min(metering.width, metering.height) // _SMALLEST_SCALE).bit_length(), 1)
 
 
 def block_of(tuning: Tuning) -> int:

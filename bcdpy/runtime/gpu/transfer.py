@@ -15,7 +15,7 @@ from bcdpy.runtime.cores import cores
 from bcdpy.runtime.gpu.launch import cupy
 
 _THREADS = min(cores(), 8)  # More only queue for the GIL and the memory.
-_PART_BYTES, _PAGE_BYTES = 2**22, 2**12
+_PART_BYTES, _PAGE_BYTES = 2**21, 2**12
 _threads = ThreadPoolExecutor(_THREADS, "bcdpy-copy")
 
 
