@@ -18,7 +18,8 @@ from bcdpy.runtime.cpu.lanes import LANES, add_to, aligned_zeros, load, store
 
 UNet: TypeAlias = dict[str, Matrices]
 
-_MOST_SLABS, _SMALLEST_SLAB = 4, 2048  # The second is in tiles.
+_SMALLEST_SLAB = 2048  # tiles
+_SLABS = 2  # at the finest level, where memory peaks. After each, the threads wait for the slowest.
 
 
 @cache
@@ -40,9 +41,9 @@ def empty_blocks(unet: UNet, height: int, width: int) -> Array:
 
 def all_but_last(unet: UNet, blocks: Array, report: Report) -> None:
     """From the blocks' features to their first channels. The last layer is left to the kernel that uses its outputs."""
-    _pair(unet, "down.0", blocks, first_feature(unet), portion(report, 0, 0.35))
+    _pair(unet, "down.0", blocks, first_feature(unet), portion(report, 0, 0.35), _SLABS)
     _add_coarser(unet, 0, blocks, portion(report, 0.35, 0.75))
-    _pair(unet, "up.0", blocks, 0, portion(report, 0.75, 1))
+    _pair(unet, "up.0", blocks, 0, portion(report, 0.75, 1), _SLABS)
 
 
 def _outputs(layer: Matrices) -> int:
@@ -62,7 +63,7 @@ def _add_coarser(unet: UNet, level: int, skip: Array, report: Report) -> None:
     in_parts(_add_doubled, rows, portion(report, 0.95, 1), skip, x, narrow)
 
 
-def _pair(unet: UNet, name: str, x: Array, first: int, report: Report) -> None:
+def _pair(unet: UNet, name: str, x: Array, first: int, report: Report, slabs: int = 1) -> None:
     """Two convolutions, from the channels from `first` on to the first channels, in place.
 
     They take turns on slabs of rows, so that what lies between them is never held whole. The second stays a row of
@@ -70,7 +71,7 @@ def _pair(unet: UNet, name: str, x: Array, first: int, report: Report) -> None:
     """
     (height, width, _), one, two = x.shape, unet[f"{name}.0"], unet[f"{name}.1"]
     rows = -(-height // TILE)
-    slab = max(-(-rows // _MOST_SLABS), _SMALLEST_SLAB * TILE // width + 1)
+    slab = max(-(-rows // slabs), _SMALLEST_SLAB * TILE // width + 1)
     between = aligned_zeros(min(TILE * (slab + 2), height), width, _outputs(one))
     for top in range(0, rows, slab):
         bottom = min(top + slab, rows)
