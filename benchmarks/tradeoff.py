@@ -63,8 +63,10 @@ def main() -> None:
     parser.add_argument("times", type=Path, help="what benchmarks.speed printed")
     parser.add_argument("picture", type=Path)
     arguments = parser.parse_args()
-    rows = re.findall(r"^ +([\w ]+)(?:, with guides)?, \d+x\d+ +([\d.]+) ms", arguments.times.read_text("utf-8"), re.M)
-    times = {label: float(time) for label, time in rows}
+    rows = re.findall(
+        r"^ +([\w ]+)(?:, with guides)?, 1920x1080 +([\d.]+) ms", arguments.times.read_text("utf-8"), re.M
+    )
+    times = {label: float(time) for label, time in reversed(rows)}  # Later sections time other things.
     if missing := [label for label in (*OURS, *THEIRS) if label not in times]:
         parser.error(f"{arguments.times} has no time for {', '.join(missing)}")
     found = errors(arguments)
