@@ -20,14 +20,13 @@ from training import chain, examples, product
 from training.examples import Ring, make_examples
 from training.learner import Learner, side_by_side
 from training.losses import gauge_loss, refiner_loss
-from training.networks import PLANES, Networks
+from training.networks import PLANES, RECORD, Networks
 from training.renders import PACKED_CHANNELS
 from training.scenes.chance import Chance
 from training.sizes import SIZES
 from training.supply import FIRST_TRAINING_SEED, Supply
 from training.validation import validate
 
-RECORD = "training.json"  # beside the weights: the next unused seed, and the scenes, steps and seconds so far
 STEPS = {"gauge": 0.75, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
 _WARM_UP, _COOL_DOWN = 0.02, 0.8  # the shares of a run in which the rate rises from 0, and falls to 0
 _REPORT_SECONDS = 60

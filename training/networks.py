@@ -21,6 +21,8 @@ DECORRELATION = slice(14, 17)  # 1 less the correlation of the noise in gb, rb a
 BATCHES = slice(17, 18)  # (Σw)² / Σw² of the values that measured the noise. Exactly 1 if none did: deviations are 0.
 NOISE, PLANES = slice(9, 17), 18
 
+RECORD = "training.json"  # beside the weights: the next unused seed, and the scenes, steps and seconds so far
+
 WELL_MEASURED = 9  # From this many batches on, the gauge leaves a pixel's noise as it was measured.
 ALIGNMENT = 16  # Tiles equal the whole if their origins are multiples of this ...
 GAUGE_REACH, REFINER_REACH = 104, 121  # ... and they read this many pixels around what they keep.

@@ -50,10 +50,22 @@ def _cover(like: Tensor, line: bool) -> Tensor:
     return torch.where(happens(like, 0.3), centres, functional.avg_pool2d(inside, _SUBPIXELS))
 
 
+def _grid(like: Tensor) -> Tensor:
+    """Checks or stripes, from 0 to 1. Between edges this dense, little shows what the noise is like."""
+    y, x = (torch.arange(size, device=like.device) + uniform(like, 0, 32).round() for size in like.shape[2:])
+    y, angle = y.mT, uniform(like, 0, math.pi) * happens(like, 0.6)
+    along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
+    side = between(like, 4, 24).round()
+    waves = [(torch.sin(math.pi * (each + 0.5) / side) * side).clamp(-1, 1) for each in (along, across)]
+    return 0.5 + 0.5 * waves[0] * torch.where(happens(like, 0.6), waves[1], 1)
+
+
 def _light(like: Tensor) -> Tensor:
-    light = between(like, 0.6, 1.6, 3) * torch.exp(_field(like) * between(like, 0.08, 0.9) * happens(like, 0.5))
+    tint = torch.where(happens(like, 0.25), 1, between(like, 0.6, 1.6, 3))
+    light = tint * torch.exp(_field(like) * between(like, 0.08, 0.9) * happens(like, 0.5))
     ramp = torch.linspace(-1, 1, like.shape[3], device=like.device) * uniform(like, -0.5, 0.5, 3)
     light = 0.5 * light * (1 + ramp * happens(like, 0.5))
+    light = light * (1 - _grid(like) * uniform(like, 0.2, 0.9) * happens(like, 0.2))
     for _ in range(3):
         gain = between(like, 0.2, 5) * between(like, 0.8, 1.25, 3)
         light = light * (1 + (gain - 1) * _cover(like, line=False) * happens(like, 0.4))

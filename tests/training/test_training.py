@@ -9,7 +9,7 @@ import torch
 import bcdpy
 from bcdpy.temporal.backend import stages_on
 from bcdpy.temporal.tuning import TrustTuning
-from training import chain, effects, merging, product
+from training import average, chain, effects, merging, product
 from training.__main__ import RECORD, main
 from training.examples import make_examples
 from training.learner import Learner
@@ -119,6 +119,19 @@ def test_the_command_goes_on_from_a_checkpoint_with_fresh_seeds(tmp_path, monkey
 
     with pytest.raises(SystemExit):
         main([str(tmp_path), "--from-scratch"])
+
+
+def test_averaging_gives_the_mean_and_the_latest_record_and_overwrites_nothing(tmp_path):
+    folders = [tmp_path / name for name in ("first", "second", "mean")]
+    for seed, folder in enumerate(folders[:2]):
+        Networks().save(folder)
+        (folder / RECORD).write_text(json.dumps({"next_seed": seed}))
+    average.main(list(map(str, folders)))
+    first, second, mean = (Networks.load(folder).gauge.up[0][0].weight for folder in folders)
+    torch.testing.assert_close(mean, (first + second) / 2, rtol=1e-3, atol=1e-6)
+    assert not torch.equal(first, second) and json.loads((folders[2] / RECORD).read_text()) == {"next_seed": 1}
+    with pytest.raises(SystemExit):
+        average.main(list(map(str, folders[:2])))
 
 
 def test_the_merge_that_learns_is_the_products_and_learning_changes_it():
