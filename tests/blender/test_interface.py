@@ -1,6 +1,8 @@
 """The panel, the buttons and the preview."""
 
+import os
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 
@@ -64,20 +66,23 @@ def test_denoise_again_applies_strength_and_quality_without_rendering(scene, add
     assert not bpy.ops.bcd.denoise_again.poll()  # That render kept no histograms.
 
 
-def seam(picture):
-    """The step from the last column to the first, over the usual one."""
-    steps = np.abs(picture - np.roll(picture, 1, 1)).mean((0, 2))
-    return steps[0] / np.median(steps[1:])
+def as_a_panorama(statistics, output):
+    """What the library makes of a kept file. Its own tests hold that to having no seam."""
+    call = "bcdpy.denoise(bcdpy.Statistics(**np.load(sys.argv[1])), wrap=True, device='cpu')"
+    script = f"import sys, bcdpy, numpy as np; np.save(sys.argv[2], {call})"
+    subprocess.run([os.environ["BCD_PYTHON"], "-c", script, statistics, output], check=True)
+    return np.load(output)
 
 
-def test_only_a_full_panorama_is_denoised_across_its_seam(scene, addon):
+def test_only_a_full_panorama_is_denoised_across_its_seam(scene, addon, tmp_path):
     scene.camera.data.type, scene.camera.data.panorama_type = "PANO", "EQUIRECTANGULAR"
-    scene.cycles.samples = 4
+    scene.cycles.samples, scene.bcd.device = 4, "CPU"
     ours = image(render(scene))
     (kept,) = studio.last_record(addon, scene).kept
     assert_same(denoise_again(scene), ours)
+    assert_same(ours[..., :3], as_a_panorama(kept.path, tmp_path / "wrapped.npy")[..., :3])
     kept.options.clear()
-    assert seam(ours) < 0.7 * seam(denoise_again(scene))
+    assert abs(denoise_again(scene) - ours)[:, [0, -1]].max() > 0.01
 
     for owner, change in (
         (scene.camera.data, {"longitude_max": 2}),
