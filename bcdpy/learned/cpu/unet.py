@@ -66,8 +66,8 @@ def _add_coarser(unet: UNet, level: int, skip: Array, report: Report) -> None:
 def _pair(unet: UNet, name: str, x: Array, first: int, report: Report, slabs: int = 1) -> None:
     """Two convolutions, from the channels from `first` on to the first channels, in place.
 
-    They take turns on slabs of rows, so that what lies between them is never held whole. The second stays a row of
-    tiles behind the first, which then finds its input not yet overwritten.
+    They take turns on `slabs` bands of rows, and only one band of what lies between them is held. The second stays a
+    row of tiles behind the first, which then finds its input not yet overwritten.
     """
     (height, width, _), one, two = x.shape, unet[f"{name}.0"], unet[f"{name}.1"]
     rows = -(-height // TILE)
