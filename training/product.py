@@ -12,11 +12,10 @@ from bcdpy.core.arrays import Array
 from bcdpy.core.metering import Metering
 from bcdpy.core.passes import BEAUTY
 from bcdpy.guided.driver import Guided
-from bcdpy.guided.tuning import QUALITIES, UNGUIDED
 from bcdpy.learned import networks
 from bcdpy.pipeline.denoise import run
 from bcdpy.pipeline.settings import Settings
-from bcdpy.pipeline.survey import survey
+from bcdpy.pipeline.survey import Evidence, survey
 from bcdpy.temporal.backend import stages_on
 from bcdpy.temporal.neighbours import TRUST, trail
 from bcdpy.temporal.study import BACK, FORTH, study
@@ -33,9 +32,10 @@ def meter(stats: bcdpy.Statistics) -> tuple[float, float]:
 
 def run_filter(stats: bcdpy.Statistics, quality: str, ceiling: float) -> Array:
     """As it runs before the refiner. The statistics are exposed, finite and have a covariance."""
-    tuning = (UNGUIDED if stats.albedo is None and stats.normal is None else QUALITIES)[quality]
-    method = Guided(tuning._replace(cleaning=False))
-    return method.denoise(stats, Metering(stats.width, stats.height, 1.0, ceiling), lambda done: None).image
+    method = Settings(quality=quality).for_color(Evidence(guided=stats.albedo is not None or stats.normal is not None))
+    assert isinstance(method, Guided)
+    metering = Metering(stats.width, stats.height, 1.0, ceiling)
+    return Guided(method.tuning).denoise(stats, metering, lambda done: None).image
 
 
 def use_weights(folder: Path) -> None:

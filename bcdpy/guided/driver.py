@@ -1,8 +1,8 @@
 """The guided method: gauge the noise where it was not well measured, filter, refine."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,17 +31,17 @@ class Guided:
     noise_factor: float = 1.0  # The noise is taken to be this many times its variance.
 
     def margin(self, metering: Metering) -> int:
-        return _reach(self._fitted(metering))
+        return _reach(self._fitted(metering).method)
 
     def alignment(self, metering: Metering) -> int:
         """A GPU adds up two seeds a side at once. Another order rounds otherwise, which the networks magnify."""
-        return self._block(metering) * (2 if self.tuning and self.refine else 1)
+        return self._fitted(metering).block * (2 if self.tuning and self.refine else 1)
 
     def lean_tiling(self, metering: Metering) -> tuple[int, int]:
         """Little of what the networks do comes from as far as they can reach."""
-        if not (self.gauge or self.refine):
-            return self.margin(metering), self._block(metering)
-        return int(_LEAN * Guided(QUALITIES["default"]).margin(metering)), self._block(metering)
+        has_networks = self.gauge or self.refine
+        margin = int(_LEAN * Guided(QUALITIES["default"]).margin(metering)) if has_networks else self.margin(metering)
+        return margin, self._fitted(metering).block
 
     def bytes_per_pixel(self, device: str, stats: Statistics) -> int:
         if self.gauge or self.refine:
@@ -54,13 +54,11 @@ class Guided:
     def denoise(
         self, tile: Statistics, metering: Metering, report: Report, origin: tuple[int, int] = (0, 0)
     ) -> Estimate:
-        stages, block, exposure = backend.stages_on(tile.device), self._block(metering), metering.exposure
+        stages, (method, block), exposure = backend.stages_on(tile.device), self._fitted(metering), metering.exposure
         size = tile.height + -tile.height % block, tile.width + -tile.width % block
         noisy_guides = self.gauge or tile.albedo_variance is not None or tile.normal_variance is not None
         networks = learned.stages_on(tile.device)
-        exposed, pilot, noise, doubt = self._fitted(metering)._run(
-            stages, networks, tile, size, origin, metering, noisy_guides, report
-        )
+        exposed, pilot, noise, doubt = method._run(stages, networks, tile, size, origin, metering, noisy_guides, report)
         image, inside = stages.unexpose(tile, exposed, exposure), (slice(tile.height), slice(tile.width), slice(3))
 
         def error() -> Array:
@@ -75,15 +73,8 @@ class Guided:
             error if self.refine else None,
         )
 
-    def _block(self, metering: Metering) -> int:
-        return self._fitted(metering)._own_block
-
-    def _fitted(self, metering: Metering) -> "Guided":
-        return _fitted(self, room_for_scales(metering))
-
-    @cached_property
-    def _own_block(self) -> int:
-        return block_of(self.tuning) if self.tuning else 1
+    def _fitted(self, metering: Metering) -> "_Fitted":
+        return _fit(self, room_for_scales(metering))
 
     def _run(
         self, stages: backend.Stages, networks: learned.Stages, tile: Any, size: tuple[int, int],
@@ -117,11 +108,17 @@ class Guided:
         return image, pilot, level.noise, doubt
 
 
-@lru_cache
-def _fitted(method: Guided, room: int) -> Guided:
-    """With as many scales as there is room for. A GPU stands idle meanwhile."""
-    tuning = method.tuning
-    return replace(method, tuning=tuning._replace(scales=min(tuning.scales, room))) if tuning else method
+class _Fitted(NamedTuple):
+    method: Guided  # with as many scales as the image has room for
+    block: int
+
+
+@lru_cache  # A GPU stands idle meanwhile.
+def _fit(method: Guided, room: int) -> _Fitted:
+    if not method.tuning:
+        return _Fitted(method, 1)
+    tuning = method.tuning._replace(scales=min(method.tuning.scales, room))
+    return _Fitted(replace(method, tuning=tuning), block_of(tuning))
 
 
 @cache
