@@ -1,5 +1,6 @@
 """A job's input: its images from the headers, and then their pixels."""
 
+import threading
 from contextlib import suppress
 
 from bcdpy.core.passes import Passes
@@ -14,6 +15,9 @@ from bcdpy.statistics import Statistics
 # A frame is interleaved on the GPU, which is much quicker, if it takes no more than this share of the free memory.
 _GPU_SHARE = 1 / 48
 _PASS_COST = 0.2  # of its channels, since passes are denoised one at a time
+
+# Files share the threads that decompress them. If all in flight were read at once, the device would wait for them all.
+_reading = threading.Semaphore(4)
 
 
 def find_images(job: Job) -> list[Source]:
@@ -34,7 +38,8 @@ class Frame:
 
     def __init__(self, job: Job, sources: list[Source], device: str) -> None:
         self.job, self.sources, self.device = job, sources, device
-        self.files = loading.read_files(sources)
+        with _reading:
+            self.files = loading.read_files(sources)
         self.parts = self.files[job.input]
         self.notes = [note for source in sources for note in source.notes]
         if any(part.mip_mapped for part in self.parts):

@@ -3,14 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from bcdpy.core.progress import Report
-from bcdpy.errors import ArgumentError, FileError
+from bcdpy.errors import ArgumentError, BcdError, FileError
 from bcdpy.io import loading
 from bcdpy.io.source import Source
 from bcdpy.jobs.denoising import denoise_image, device_turn, outcome_of, reporter_of
@@ -18,6 +18,7 @@ from bcdpy.jobs.job import Input, Job, Outcome
 from bcdpy.jobs.reading import Frame, find_images
 from bcdpy.jobs.writing import Output
 from bcdpy.runtime.devices import choose_device
+from bcdpy.statistics import Statistics
 from bcdpy.temporal.shot import Shot
 from bcdpy.temporal.study import Study
 
@@ -25,12 +26,13 @@ _ALONE = "no frame beside it could lend samples. Neighbours have the next number
 
 
 class _Held:
-    """One file of the shot. Any thread may read it, and the job whose turn it is studies it."""
+    """One file of the shot. Any thread may read and interleave it, and the job whose turn it is studies it."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._lock = job, threading.Lock()
         self._read: Frame | str | None = None  # or why it cannot be
-        self.studies: dict[str, Study] = {}  # by the names of its images, as the next
+        self.studies: dict[str, Study] = {}  # by the names of its images, as the next two
+        self._loaded: dict[str, Statistics] = {}  # A study's take the place of the file's, which may be elsewhere.
         self.doubts: dict[str, list[str]] = {}
         self.has_vectors = False
 
@@ -45,15 +47,31 @@ class _Held:
             raise FileError(self._read)
         return self._read
 
+    def prepare(self) -> Frame:
+        """All that needs no turn. A fault in an image is left for `study` to meet."""
+        frame = self.frame()
+        with self._lock, suppress(BcdError):
+            for source in frame.sources:
+                self._statistics(frame, source)
+        return frame
+
     def study(self, name: str, shot: Shot, report: Report) -> Study | None:
         frame = self.frame()
         source = next((source for source in frame.sources if source.name == name), None)
         if source and name not in self.studies:
-            stats = frame.statistics(source)
-            self.doubts[name] = loading.doubts(source, stats)
-            self.has_vectors |= stats.motion is not None
+            with self._lock:
+                stats = self._statistics(frame, source)
             self.studies[name] = shot.study(stats, report)
+            self._loaded[name] = self.studies[name].stats
         return self.studies.get(name)
+
+    def _statistics(self, frame: Frame, source: Source) -> Statistics:
+        if source.name not in self._loaded:
+            stats = frame.statistics(source)
+            self.doubts[source.name] = loading.doubts(source, stats)
+            self.has_vectors |= stats.motion is not None
+            self._loaded[source.name] = stats
+        return self._loaded[source.name]
 
 
 class Reel:
@@ -95,7 +113,7 @@ class Reel:
     ) -> tuple[Frame, Output, list[str]]:
         reporter_of(job, progress, 1)(0)
         own = self._hold(job, Input(job.input, job.selection))
-        frame = copy(own.frame())
+        frame = copy(own.prepare())
         output, report = Output(job, frame.sources), reporter_of(job, progress, len(frame.sources))
         sides = [self._read(job, side, output) for side in (job.before, job.after)]
         with self._changed:
@@ -128,7 +146,7 @@ class Reel:
         for each in side:
             held = self._hold(job, each)
             try:
-                held.frame()
+                held.prepare()
             except FileError as error:
                 if Path(each.path).exists():
                     output.warnings.append(f"a neighbouring frame is left out: {error}")
