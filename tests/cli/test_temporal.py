@@ -1,5 +1,6 @@
 """bcd denoise --temporal"""
 
+import threading
 import weakref
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import bcdpy
-from bcdpy.io import exr
+from bcdpy.io import exr, loading
 from bcdpy.jobs import sequences
 from bcdpy.temporal.shot import Shot
 from tests.cli.test_sequences import render
@@ -50,6 +51,15 @@ def test_each_frame_is_read_once_and_one_window_is_held(bcd, monkeypatch):
     assert list(reads.values()) == [1] * 9 and len(held) == 9 and max(held) == 5
     assert "4 neighbouring frames, motion from the images" in run.out and "warning" not in run.err
     assert_as_a_shot(range(1, 10))
+
+
+def test_each_frame_is_interleaved_once_and_never_in_a_turn(bcd, monkeypatch):
+    render(range(1, 6))
+    load, lock, in_turn = loading.load, threading.RLock(), []
+    monkeypatch.setattr(sequences, "device_turn", lock)
+    monkeypatch.setattr(loading, "load", lambda *arguments: in_turn.append(lock._is_owned()) or load(*arguments))
+    bcd(*TEMPORAL, "1-5")
+    assert in_turn == [False] * 5
 
 
 def test_results_do_not_depend_on_the_split_or_on_what_was_skipped(bcd):
