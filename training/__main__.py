@@ -29,6 +29,7 @@ from training.validation import validate
 
 STEPS = {"gauge": 0.75, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
 _WARM_UP, _COOL_DOWN = 0.02, 0.8  # the shares of a run in which the rate rises from 0, and falls to 0
+_FIRST_RATE, _RATE = 1.2e-3, 4e-4  # At the first, ten minutes overwrite much of what earlier scenes taught.
 _REPORT_SECONDS = 60
 
 
@@ -88,7 +89,6 @@ def train(networks: Networks, record: dict[str, int], arguments: argparse.Namesp
         compiled = device == "cuda" and not arguments.no_compile
         learners = make_learners(networks, arguments.only, pool, sizes.batch, compiled)
         held_out = supply.validation().to(device)
-        supply.share_the_gpu()
         while pool.added < sizes.examples:
             refresh()
         print("Dead channels revived:", *(f"{name} {learner.revive()}" for name, learner in learners.items()))
@@ -110,12 +110,13 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="gets a checkpoint every minute")
     parser.add_argument("--minutes", type=float, default=20, help="in all. The rate falls to 0 by their end")
-    parser.add_argument("--rate", type=float, default=1.2e-3, help="the highest learning rate")
+    parser.add_argument("--rate", type=float, help=f"the highest learning rate: {_RATE}, or {_FIRST_RATE} from scratch")
     parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), help="the networks that learn")
     parser.add_argument("--from-scratch", action="store_true")
     parser.add_argument("--no-compile", action="store_true", help="starts sooner, and runs several times slower")
     arguments = parser.parse_args(argv)
 
+    arguments.rate = arguments.rate or (_FIRST_RATE if arguments.from_scratch else _RATE)
     resumed = (arguments.folder / RECORD).exists()
     if arguments.from_scratch and resumed:
         parser.error(f"{arguments.folder} holds a checkpoint, which --from-scratch would overwrite")

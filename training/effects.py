@@ -114,11 +114,15 @@ def _has_albedo(renders: Renders) -> Tensor:
     return renders.albedo.any((1, 2, 3), keepdim=True)
 
 
-def pictures(renders: Renders) -> None:
-    """Flat pictures in place of the renders. A sixth each have lamps or fine detail, and a third are splatted."""
+def _paint_over(renders: Renders) -> None:
     painted = paint(renders.color, 4 << int(torch.randint(3, ())), _has_albedo(renders))
     for image, picture in zip(renders, painted, strict=True):
         image.copy_(picture)
+
+
+def pictures(renders: Renders) -> None:
+    """Flat pictures in place of the renders. A sixth each have lamps or fine detail, and a third are splatted."""
+    _paint_over(renders)
     if count := len(renders.color) // 6:
         for index, effect in enumerate((lamps, splat, splat, fine_detail)):
             effect(renders.select(slice(index * count, (index + 1) * count)))
@@ -190,6 +194,15 @@ def no_normal(renders: Renders) -> None:
     renders.normal.zero_()
     for noise in renders.noises:
         noise[:, 7] = 0
+
+
+def no_guides(renders: Renders) -> None:
+    """Many such files are from renderers that splat, so a quarter are splatted. Half of those are flat pictures."""
+    no_albedo(renders)
+    no_normal(renders)
+    if count := len(renders.color) // 8:
+        _paint_over(renders.select(slice(count)))
+        splat(renders.select(slice(2 * count)))
 
 
 # Each one's share of the renders, in the order in which they are applied.

@@ -32,8 +32,7 @@ def make_examples(packed: Tensor, gauge: Gauge, chance: Chance, filtered: bool =
     guided = [not chance.happens(_UNGUIDED) for _ in groups]
     for group, has_guides in zip(groups, guided, strict=True):
         if not has_guides:
-            effects.no_albedo(renders.select(group))
-            effects.no_normal(renders.select(group))
+            effects.no_guides(renders.select(group))
     effects.apply_effects(renders, chance)
 
     blind = (uniform(packed) < _BLIND) & (renders.by_batches[:, 8:, :1, :1] < WELL_MEASURED)  # see `fine_detail`

@@ -65,7 +65,7 @@ def _light(like: Tensor) -> Tensor:
     light = tint * torch.exp(_field(like) * between(like, 0.08, 0.9) * happens(like, 0.5))
     ramp = torch.linspace(-1, 1, like.shape[3], device=like.device) * uniform(like, -0.5, 0.5, 3)
     light = 0.5 * light * (1 + ramp * happens(like, 0.5))
-    light = light * (1 - _grid(like) * uniform(like, 0.2, 0.9) * happens(like, 0.2))
+    light = light * (1 - _grid(like) * uniform(like, 0.2, 0.9) * happens(like, 0.3))
     for _ in range(3):
         gain = between(like, 0.2, 5) * between(like, 0.8, 1.25, 3)
         light = light * (1 + (gain - 1) * _cover(like, line=False) * happens(like, 0.4))

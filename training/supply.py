@@ -1,4 +1,7 @@
-"""Fresh renders all the time, from a process of their own. The CPU's cores make scenes while the GPU traces."""
+"""Fresh renders all the time, from a process of their own. The CPU's cores make scenes while the GPU traces.
+
+The driver gives that process half of the GPU. With less, the networks see each scene so often that they lean toward it.
+"""
 
 import multiprocessing
 import tempfile
@@ -22,7 +25,6 @@ from training.tracer import Tracer
 
 FIRST_TRAINING_SEED = 1000  # The seeds below it are for validation.
 _VALIDATION_SCENES = 48
-_BUSY_SHARE = 0.55  # of the time, once training runs. The driver then gives each process half of the GPU.
 
 
 class Supply:
@@ -34,10 +36,8 @@ class Supply:
         self._folder, context = Path(self._temporary.name), multiprocessing.get_context("spawn")
         if teacher is not None:
             teacher.save(self._folder / "teacher")
-        self._sharing, self._stopped = context.Event(), context.Event()
-        self._process = context.Process(
-            target=_produce, args=(self._folder, seed, device, self._sharing, self._stopped)
-        )
+        self._stopped = context.Event()
+        self._process = context.Process(target=_produce, args=(self._folder, seed, device, self._stopped))
 
     def __enter__(self) -> "Supply":
         self._process.start()
@@ -47,9 +47,6 @@ class Supply:
         self._stopped.set()
         self._process.join()
         self._temporary.cleanup()
-
-    def share_the_gpu(self) -> None:
-        self._sharing.set()
 
     def validation(self) -> Tensor:
         """Waits for it, and for the first renders to train on."""
@@ -76,7 +73,7 @@ def _deliver(renders: Tensor, path: Path) -> None:
     partial.replace(path)
 
 
-def _produce(folder: Path, first_seed: int, device: str, sharing: Event, stopped: Event) -> None:
+def _produce(folder: Path, first_seed: int, device: str, stopped: Event) -> None:
     sizes = SIZES[device]
     with multiprocessing.get_context("fork").Pool() as pool:  # Before CUDA starts, which cannot be forked.
         atlas, coming = pool.map_async(texture, range(sizes.textures)), pool.map_async(scene, range(sizes.candidates))
@@ -91,11 +88,11 @@ def _produce(folder: Path, first_seed: int, device: str, sharing: Event, stopped
         _deliver(validation, folder / "validation.npy")
 
         for seed in count(first_seed + sizes.candidates, sizes.candidates):
-            began, chance = time.monotonic(), Chance(seed, 1)
+            chance = Chance(seed, 1)
             scenes = worth_tracing(tracer, coming.get(), chance)
             coming = pool.map_async(scene, range(seed, seed + sizes.candidates))
             if scenes:
                 renders = trace_renders(tracer, scenes, sizes.tiers, sizes.side, teacher, chance)
                 _deliver(renders, folder / f"until-{seed:012}-{len(scenes)}.npy")
-            if stopped.wait(sharing.is_set() * (time.monotonic() - began) * (1 / _BUSY_SHARE - 1)):
+            if stopped.is_set():
                 return

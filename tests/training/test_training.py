@@ -53,6 +53,13 @@ def test_a_painted_picture_has_the_noise_that_it_states_and_some_have_none():
         torch.testing.assert_close((noise[:, :3] / scale).mean((1, 2, 3)), found, rtol=0.2, atol=1e-9)
 
 
+def test_without_guides_a_quarter_lose_their_measurements():
+    renders = noisy_renders(count=8)
+    effects.no_guides(renders)
+    assert not renders.albedo.any() and not renders.normal.any()
+    assert renders.by_samples[:, :6].flatten(1).any(1).tolist() == [False] * 2 + [True] * 6
+
+
 @pytest.mark.parametrize("effect", [effects.splat, effects.enlarge])
 def test_resampling_keeps_the_light_and_drops_the_measurements(effect):
     renders = noisy_renders()
