@@ -37,10 +37,7 @@ def test_it_is_the_refiners_error_plus_the_difference_from_its_image_and_ignores
     np.testing.assert_array_equal(estimate(stats, with_alpha, device, relative=relative), error)
 
 
-FAINT_GRAIN = pytest.mark.xfail(raises=AssertionError, strict=True, reason="taken for texture: see docs/learned.md")
-
-
-@pytest.mark.parametrize("measured", [True, pytest.param(False, marks=FAINT_GRAIN)])
+@pytest.mark.parametrize("measured", [True, False])
 def test_it_follows_the_true_error_as_samples_grow(measured):
     truth, estimates = pattern(64, 48), []
     for spp in (4, 32, 256):
