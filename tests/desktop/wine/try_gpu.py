@@ -5,6 +5,7 @@ The argument `long-names` poses as a disk without 8.3 names, and `unmended` leav
 
 import json
 import sys
+from types import SimpleNamespace
 
 from bcdpy.runtime import devices
 from bcdpy.runtime.gpu import launch, windows_paths
@@ -20,13 +21,14 @@ def compile_kernels():
         sys.exit(f"The probe did not notice: {error!a}")
 
 
-def compile_without_loading(*arguments, **keywords):
-    assert compile_module(*arguments, **keywords | {"to_ltoir": True})  # Only this output needs no card.
-    return launch.cupy.cuda.function.Module()
+class Unloaded(launch.cupy.cuda.function.Module):
+    def load(self, cubin):
+        """Only this step needs a card."""
+        assert cubin.startswith(b"\x7fELF")
 
 
 compiler, compile_with_cache = launch.cupy.cuda.compiler, launch.cupy._core.core.compile_with_cache
-compile_module, compiler._compile_module_with_cache = compiler._compile_module_with_cache, compile_without_loading
+compiler.function = SimpleNamespace(Module=Unloaded)
 compiler._get_arch = lambda: "75"
 compiler._get_arch_for_options_for_nvrtc = lambda arch: ("-arch=sm_75", "cubin")
 devices.driver_version = lambda: 13000
