@@ -116,7 +116,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--no-compile", action="store_true", help="starts sooner, and runs several times slower")
     arguments = parser.parse_args(argv)
 
-    arguments.rate = arguments.rate or (_FIRST_RATE if arguments.from_scratch else _RATE)
+    if arguments.rate is None:
+        arguments.rate = _FIRST_RATE if arguments.from_scratch else _RATE
     resumed = (arguments.folder / RECORD).exists()
     if arguments.from_scratch and resumed:
         parser.error(f"{arguments.folder} holds a checkpoint, which --from-scratch would overwrite")

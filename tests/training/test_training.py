@@ -10,11 +10,11 @@ import bcdpy
 from bcdpy.temporal.backend import stages_on
 from bcdpy.temporal.tuning import TrustTuning
 from training import average, chain, effects, merging, product
-from training.__main__ import RECORD, main
+from training.__main__ import main
 from training.examples import make_examples
 from training.learner import Learner
 from training.losses import gauge_loss, refiner_loss
-from training.networks import Networks
+from training.networks import RECORD, Networks
 from training.pictures import paint
 from training.renders import Renders, meter, outer
 from training.scenes.chance import Chance
