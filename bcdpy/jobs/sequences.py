@@ -32,7 +32,7 @@ class _Held:
         self._job, self._lock = job, threading.Lock()
         self._read: Frame | str | None = None  # or why it cannot be
         self.studies: dict[str, Study] = {}  # by the names of its images, as the next two
-        self._loaded: dict[str, Statistics] = {}  # A study's take the place of the file's, which may be elsewhere.
+        self._loaded: dict[str, Statistics] = {}  # until they are studied
         self.doubts: dict[str, list[str]] = {}
         self.has_vectors = False
 
@@ -52,7 +52,8 @@ class _Held:
         frame = self.frame()
         with self._lock, suppress(BcdError):
             for source in frame.sources:
-                self._statistics(frame, source)
+                if source.name not in self.studies:
+                    self._statistics(frame, source)
         return frame
 
     def study(self, name: str, shot: Shot, report: Report) -> Study | None:
@@ -62,7 +63,8 @@ class _Held:
             with self._lock:
                 stats = self._statistics(frame, source)
             self.studies[name] = shot.study(stats, report)
-            self._loaded[name] = self.studies[name].stats
+            with self._lock:
+                del self._loaded[name]
         return self.studies.get(name)
 
     def _statistics(self, frame: Frame, source: Source) -> Statistics:
