@@ -25,13 +25,16 @@ RECORD = "training.json"  # beside the weights: the next unused seed, and the sc
 
 WELL_MEASURED = 9  # From this many batches on, the gauge leaves a pixel's noise as it was measured.
 ALIGNMENT = 16  # Tiles equal the whole if their origins are multiples of this ...
-GAUGE_REACH, REFINER_REACH = 104, 121  # ... and they read this many pixels around what they keep.
+GAUGE_REACH, REFINER_REACH = 104, 141  # ... and they read this many pixels around what they keep.
 
 KNEE = 0.05  # Compression is linear below this colour, and logarithmic above.
+LARGEST_COMPRESSED = 14.0  # that training has. A brighter pixel would upset the networks far around it.
 DEVIATION_FLOOR = 3e-3  # is added to a relative deviation before its logarithm
 LARGEST_DEVIATION = 3.0  # relative to the colour
 GREY_WITHIN = 5e-3  # Where compressed channels differ by less, the outputs for them are drawn together.
-KERNEL_STEPS = 1, 2, 4, 8  # between the taps of each predicted 3x3 kernel
+KERNEL_STEPS = 1, 2, 4, 8, 20  # between the taps of each predicted 3x3 kernel
+PART = 12  # A refiner has so many outputs for the pixel itself, and as many for each kernel.
+LIKENESS = 5  # of the first. The network makes them alike in pixels that may be averaged.
 ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
 BRIGHTEST_TAP = 8.0  # times a pixel's first estimate plus its window's deviation, so that no lamp can flood it
 OWN_LEEWAY, LOCAL_LEEWAY = 32.0, 3.0  # A pixel moves by at most these many of its own and its 7x7 window's deviations.
@@ -40,6 +43,10 @@ LAMP, LAMP_NOISE, LAMP_LEEWAY = 100.0, 0.3, 2.0  # One brighter, with less relat
 
 def compress(color: Tensor) -> Tensor:
     return torch.log1p(color.abs() / KNEE).copysign(color)
+
+
+def brightness(compressed: Tensor) -> Tensor:
+    return 0.5 * compressed.clamp(-LARGEST_COMPRESSED, LARGEST_COMPRESSED) - 1
 
 
 def brighten(color: Tensor, step: Tensor) -> Tensor:
@@ -143,7 +150,7 @@ class Gauge(UNet):
         color, (albedo, normal), batches = compress(planes[:, COLOR]), _guides(planes), planes[:, BATCHES]
         measured, known = log_deviations(planes), batches > 1
         features = [
-            0.5 * color - 1,
+            brightness(color),
             0.5 * detail(color, 0.02),
             2 * albedo - 1,
             0.5 * detail(albedo, 0.01),
@@ -180,7 +187,7 @@ class Refiner(UNet):
     """
 
     def __init__(self) -> None:
-        super().__init__(inputs=28, outputs=8 + 8 * len(KERNEL_STEPS), widths=(64, 96, 128, 160))
+        super().__init__(inputs=28, outputs=PART * (1 + len(KERNEL_STEPS)), widths=(64, 96, 128, 160))
 
     def forward(self, planes: Tensor, first: Tensor) -> Refined:
         color, (albedo, normal), deviation = planes[:, COLOR], _guides(planes), planes[:, DEVIATION]
@@ -191,7 +198,7 @@ class Refiner(UNet):
 
         texture = detail(torch.log(albedo + ALBEDO_FLOOR), unit + 3e-3)
         features = [
-            0.5 * start - 1,
+            brightness(start),
             torch.asinh((compress(color) - start) / unit),
             detail(start, unit / 2),
             torch.asinh(relative / unit) - 0.7,
@@ -205,12 +212,12 @@ class Refiner(UNet):
             2 * ((pairs * planes[:, DECORRELATION]).sum(1, True) / (pairs.sum(1, True) + 1e-8) + 1e-4).sqrt() - 0.5,
             torch.asinh(4 * window((color - first).mean(1, True)) / (local + 1e-4)),  # light that the filter lost
         ]
-        outputs = self.convolve(features).split([3, 1, 8 * len(KERNEL_STEPS), 1, 1, 1, 1], 1)
-        shift, mix, kernels, gate, carry, texture_gain, doubt = outputs
+        own_outputs, *kernels = self.convolve(features).contiguous().split(PART, 1)
+        shift, gate, texture_gain, doubt, mix, likeness = own_outputs.split([3, 1, 1, 1, 1, LIKENESS], 1)
 
         image = first + torch.sigmoid(2 * mix - 3) * (color - first)
         limit = BRIGHTEST_TAP * (first.abs() + local + KNEE)
-        image = _smooth(image, kernels, unit, limit, albedo + ALBEDO_FLOOR, torch.sigmoid(2 * carry))
+        image = _smooth(image, kernels, unit, limit, albedo + ALBEDO_FLOOR, likeness)
         shift = 2 * torch.sigmoid(2 * gate) * shift + texture_gain * texture
         image = brighten(image, 0.25 * unit * as_grey_as(image.detach(), shift))
 
@@ -224,24 +231,44 @@ class Refiner(UNet):
         return Refined(image, error)
 
 
-def _smooth(image: Tensor, kernels: Tensor, unit: Tensor, limit: Tensor, surface: Tensor, carry: Tensor) -> Tensor:
+def _around(planes: Tensor, step: int) -> Tensor:
+    """The eight outer taps, on a new axis 1. As separate tensors, they make a compiled step 60% slower."""
+    taps = neighbours(planes, step)
+    return torch.stack(taps[:4] + taps[5:], 1)
+
+
+def _distances(image: Tensor, unit: Tensor, surface: Tensor, likeness: Tensor, step: int) -> list[Tensor]:
+    """Of each tap from the centre: in brightness, in albedo, and in likeness."""
+    own, tint = image.detach().mean(1, True), surface[:, None]
+    other, other_tint = _around(own, step)[:, :, 0], _around(surface, step)
+    return [
+        (other - own).abs() / ((other.abs() + own.abs() + KNEE) * (unit + 1e-3)),
+        (other_tint - tint).abs().sum(2) / (other_tint + tint).sum(2),
+        (_around(likeness, step) - likeness[:, None]).square().sum(2),
+    ]
+
+
+def _smooth(
+    image: Tensor, kernels: list[Tensor], unit: Tensor, limit: Tensor, surface: Tensor, likeness: Tensor
+) -> Tensor:
     """Each kernel has eight predicted weights, and a weight of 1 in the centre.
 
-    With a `carry` of 1, it averages the light that falls on the surface and not its colour, so texture stays.
+    Convolutions can hardly compare pixels that lie far apart, so a weight also falls with three distances, each as
+    strictly as predicted. With a `carry` of 1, it averages the light on the surface and not its colour: texture stays.
     """
-
-    def around(plane: Tensor, step: int) -> Tensor:
-        taps = neighbours(plane, step)
-        return torch.stack(taps[:4] + taps[5:], 1)  # As separate tensors, they make a compiled step 60% slower.
-
-    limit, kernels = limit[:, None], kernels.contiguous()
-    for level, (step, logits) in enumerate(zip(KERNEL_STEPS, kernels.split(8, 1), strict=True)):
-        weights = (3 * logits - 4 - level + torch.log(unit + 1e-4)).clamp(max=12).exp()
-        total, weights, taps = 1 + weights.sum(1, True), weights[:, :, None], around(image, step)
+    limit = limit[:, None]
+    for level, (step, kernel) in enumerate(zip(KERNEL_STEPS, kernels, strict=True)):
+        logits, carry, *strictness = kernel.split([8, 1, 1, 1, 1], 1)
+        logits = 3 * logits - 4 - level + torch.log(unit + 1e-4)
+        for strict, distance in zip(strictness, _distances(image, unit, surface, likeness, step), strict=True):
+            logits = logits - (2 * strict - 2).clamp(max=6).exp() * distance
+        weights = logits.clamp(max=12).exp()
+        total, weights, taps = 1 + weights.sum(1, True), weights[:, :, None], _around(image, step)
         plain = taps.clamp(-limit, limit)
-        carried = (taps * (surface[:, None] / around(surface, step))).clamp(-limit, limit)
+        carried = (taps * (surface[:, None] / _around(surface, step))).clamp(-limit, limit)
         mean = (image + (weights * plain).sum(1)) / total
-        image = mean + carry * as_grey_as(mean.detach(), (weights * (carried - plain)).sum(1) / total)
+        change = as_grey_as(mean.detach(), (weights * (carried - plain)).sum(1) / total)
+        image = mean + torch.sigmoid(2 * carry) * change
     return image
 
 

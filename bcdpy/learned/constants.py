@@ -5,6 +5,7 @@ output stands beside it, as in training/networks.py. Colours are in exposed unit
 """
 
 KNEE = 0.05  # Compression is linear below this colour, and logarithmic above.
+LARGEST_COMPRESSED = 14.0  # that training has. A brighter pixel would upset the networks far around it.
 DEVIATION_FLOOR = 3e-3  # is added to a relative deviation before its logarithm
 LARGEST_DEVIATION = 3.0  # relative to the colour
 GREY_WITHIN = 5e-3  # Where compressed channels differ by less, the outputs for them are drawn together.
@@ -15,7 +16,7 @@ LARGEST_LOG_DEVIATION = 1.0  # that the gauge may estimate
 
 # The refiner's features. Its unit is the relative deviation in the 7x7 window around a pixel.
 SMALLEST_UNIT = 1e-4
-UNIT_FLOOR = 1e-3  # is added to the unit before the logarithm that is a feature
+UNIT_FLOOR = 1e-3  # is added to the unit before the logarithm that is a feature, and before it divides a distance
 ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
 TEXTURE_FLOOR = 3e-3  # is added to the unit of texture
 PAIRS_FLOOR = 1e-8  # is added to the products of deviations that weigh the decorrelations
@@ -23,7 +24,9 @@ DECORRELATION_FLOOR = 1e-4  # is added to their mean before its root
 LOCAL_FLOOR = 1e-4  # is added to the window's deviation, which is the unit of lost light
 
 # The refiner's tail.
-KERNELS = 4  # predicted 3x3 kernels, whose taps are 1, 2, 4 and 8 pixels apart
+PART = 12  # outputs for the pixel itself, and as many for each predicted kernel
+LIKENESS = 5  # the last of the pixel's own, which are alike in pixels that may be averaged
+LARGEST_LOG_STRICTNESS = 6.0  # of a factor by which a tap's distance from the centre lowers its weight's logarithm
 TAP_UNIT_FLOOR = 1e-4  # is added to the unit, which scales each tap's weight
 LARGEST_LOG_TAP = 12.0  # of a tap's weight, where the centre's is 1
 BRIGHTEST_TAP = 8.0  # times a pixel's first estimate plus its window's deviation, so that no lamp can flood it

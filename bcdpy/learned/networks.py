@@ -10,7 +10,8 @@ WEIGHTS = Path(__file__).parent / "weights"
 
 WELL_MEASURED = 9  # From this many batches on, the gauge leaves a pixel's noise as it was measured.
 ALIGNMENT = 16  # The networks' coarsest cell, in pixels.
-GAUGE_REACH, REFINER_REACH = 104, 121  # how far from a pixel the input can still change it
+GAUGE_REACH, REFINER_REACH = 104, 141  # how far from a pixel the input can still change it
+KERNEL_STEPS = 1, 2, 4, 8, 20  # between the taps of each of a refiner's predicted 3x3 kernels
 
 
 class Layer(NamedTuple):

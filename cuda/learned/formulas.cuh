@@ -39,6 +39,10 @@ __device__ inline float3 compress(float3 color) {
     return each(color, [](float value) { return copysignf(__logf(1 + fabsf(value) * (1 / KNEE)), value); });
 }
 
+__device__ inline float3 brightness(float3 compressed) {
+    return lesser(greater(compressed, splat(-LARGEST_COMPRESSED)), splat(LARGEST_COMPRESSED)) * 0.5f - 1;
+}
+
 // `total` is the sum of the 3x3 values around `own`.
 __device__ inline float3 detail(float3 own, float3 total, float unit) { return squash(own - total * NINTH, unit); }
 

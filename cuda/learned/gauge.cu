@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(FEATURE_THREADS)
 
     const auto if_known = [&](float log) { return count > 1 ? 0.5f * log + 1.5f : 0.0f; };
     FeatureWriter writer(features, place);
-    writer.put(own.compressed * 0.5f - 1);
+    writer.put(brightness(own.compressed));
     writer.put(detail(own.compressed, total.compressed, COLOR_DETAIL) * 0.5f);
     writer.put(own.albedo * 2 - 1);
     writer.put(detail(own.albedo, total.albedo, ALBEDO_DETAIL) * 0.5f);

@@ -5,26 +5,19 @@
 //   bounds       the brightest that a tap may be in each channel, and as w the window's relative deviation
 //   leeway       how far the pixel may move from its input
 //   estimate     the image so far, with an unused w
-//   surface      four halves: the albedo plus its floor, and how far the kernels carry texture along
-//   kernels      (KERNELS, height, width) of eight halves: the logits of the taps around the centre
+//   surface      the albedo in three 16-bit integers, and the likeness in five halves
+//   kernels      (KERNELS, PART_QUADS, height, width) of four halves: the outputs for each predicted kernel
 //   correction   four halves: the shift of each channel, and the logit of the doubt
-#include "learned/formulas.cuh"
 #include "learned/patch.cuh"
+#include "learned/smoothing.cuh"
 
 constexpr int TEXTURE = 16;  // where `refiner_features` puts it
-enum Output { SHIFT = 0, MIX = 3, GATE, CARRY, TEXTURE_GAIN, DOUBT };  // of the first group
+enum Output { SHIFT = 0, GATE = 3, TEXTURE_GAIN, DOUBT, MIX, FIRST_LIKENESS };  // of the pixel's own part
+constexpr int QUAD = 4, PART_QUADS = PART / QUAD, GROUPS = (1 + KERNELS) * PART / PLANE;
+static_assert(FIRST_LIKENESS == PLANE - 1 && LIKENESS == 1 + QUAD && PLANE == 2 * QUAD);
 
 // On one multiprocessor. It holds the features to 64 registers, and lets the last layer load all its inputs at once.
 constexpr int BLOCKS_AT_ONCE = 4;
-
-__device__ inline float unit_of(float local_relative) { return fmaxf(local_relative, SMALLEST_UNIT); }
-
-__device__ inline uint2 pack_four(float3 v, float w) { return {pack_halves(v.x, v.y), pack_halves(v.z, w)}; }
-
-__device__ inline float4 unpack_four(uint2 halves) {
-    const float2 low = unpack_halves(halves.x), high = unpack_halves(halves.y);
-    return {low.x, low.y, high.x, high.y};
-}
 
 // What is averaged over a pixel's 7x7 window: 3x3 boxes of 3x3 pixels, two pixels apart.
 struct alignas(16) Spread {
@@ -79,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(FEATURE_THREADS, BLOCKS_AT_ONCE)
     const float2 of_guides = guide.log_deviations();
 
     FeatureWriter writer(features, place);
-    writer.put(own.compressed * 0.5f - 1);
+    writer.put(brightness(own.compressed));
     writer.put(squash(compress(input) - own.compressed, unit));
     writer.put(detail(own.compressed, total.compressed, unit / 2));
     writer.put(squash(relative, unit) - 0.7f);
@@ -104,10 +97,12 @@ extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
     predict_and_mix(int width, int height, int left, int top, const unsigned* hidden, const unsigned* features,
                     const uint4* weights, const float2* bias, const float* __restrict__ color,
                     const float4* guides, const float* __restrict__ first, float4* __restrict__ estimate,
-                    uint2* __restrict__ surface, uint2* __restrict__ correction, uint4* __restrict__ kernels) {
+                    uint4* __restrict__ surface, uint2* __restrict__ correction, uint2* __restrict__ kernels) {
     const Image image = {width, height, left, top};
     const LastLayer layer(hidden, features);
+    const Index pixels = padded_cells() * CELL_PIXELS;
     const Sums sums = layer.outputs(weights, bias, 0);
+    uint2 tints[SIDES];
 #pragma unroll
     for (int side = 0; side < SIDES; ++side) {
         const Channels outputs = sums.channels(side);
@@ -115,9 +110,7 @@ extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
         const Index source = image.source(place.x, place.y);
         const float3 start = load3(first + 3 * source), input = load3(color + 3 * source);
         estimate[place.pixel()] = with_w(multiply_add(input - start, sigmoid(2 * outputs.of[MIX] - 3), start), 0);
-
-        const float3 albedo = load_guides(guides, source).albedo() + ALBEDO_FLOOR;
-        surface[place.pixel()] = pack_four(albedo, sigmoid(2 * outputs.of[CARRY]));
+        tints[side] = pack_albedo(load_guides(guides, source).albedo(), outputs.of[FIRST_LIKENESS]);
 
         const auto texture = [&](int channel) { return layer.feature(side, TEXTURE + channel); };
         const float3 shift = load3(outputs.of + SHIFT) * (2 * sigmoid(2 * outputs.of[GATE])) +
@@ -125,44 +118,28 @@ extern "C" __global__ void __launch_bounds__(LAST_THREADS, BLOCKS_AT_ONCE)
         correction[place.pixel()] = pack_four(shift, outputs.of[DOUBT]);
     }
 #pragma unroll 1
-    for (int level = 0; level < KERNELS; ++level) {
-        const Sums logits = layer.outputs(weights, bias, 1 + level);
-        uint4* kernel = kernels + level * padded_cells() * CELL_PIXELS;
+    for (int group = 1; group < GROUPS; ++group) {
+        const Sums outputs = layer.outputs(weights, bias, group);
+        const int quad = 2 * group - PART_QUADS;  // The one before the kernels' is the rest of the likeness.
 #pragma unroll
-        for (int side = 0; side < SIDES; ++side) kernel[LastLayer::place(side).pixel()] = pack(logits.channels(side));
+        for (int side = 0; side < SIDES; ++side) {
+            const Index pixel = LastLayer::place(side).pixel();
+            const uint4 halves = pack(outputs.channels(side));
+            if (quad < 0) surface[pixel] = {tints[side].x, tints[side].y, halves.x, halves.y};
+            else kernels[quad * pixels + pixel] = {halves.x, halves.y};
+            kernels[(quad + 1) * pixels + pixel] = {halves.z, halves.w};
+        }
     }
-}
-
-// One pixel of the padded image, through the predicted kernel whose taps are 2^level apart.
-__device__ inline float3 smoothed(int x, int y, int width, int height, int level, const float4* estimate,
-                                  const uint2* surface, const uint4* kernels, float4 bound) {
-    constexpr int CENTRE = 4;
-    const Channels logits = unpack(__ldg(kernels + Index(level) * height * width + at(x, y, width)));
-    const float offset = __logf(unit_of(bound.w) + TAP_UNIT_FLOOR) - 4 - level;
-    const float4 own = unpack_four(__ldg(surface + at(x, y, width)));
-    const auto limited = [&](float3 value) { return lesser(greater(value, xyz(bound) * -1), xyz(bound)); };
-    float3 plain = xyz(__ldg(estimate + at(x, y, width))), carried = plain;
-    float weights = 1;
-#pragma unroll
-    for (int i = 0; i < PLANE; ++i) {
-        const int tap = i + (i >= CENTRE), step = 1 << level;
-        const Index pixel = at(clamp(x + (tap % 3 - 1) * step, width), clamp(y + (tap / 3 - 1) * step, height), width);
-        const float weight = __expf(fminf(3 * logits.of[i] + offset, LARGEST_LOG_TAP));
-        const float3 value = xyz(__ldg(estimate + pixel)), under = xyz(unpack_four(__ldg(surface + pixel)));
-        plain = multiply_add(limited(value), weight, plain), weights += weight;
-        carried = multiply_add(limited(value * quotient(xyz(own), under)), weight, carried);
-    }
-    const float3 mean = plain * reciprocal(weights);
-    return multiply_add(as_grey_as(mean, (carried - plain) * reciprocal(weights)), own.w, mean);
 }
 
 // Any kernel but the widest. A thread owns one pixel of the padded image.
-extern "C" __global__ void smooth(int width, int height, int level, const float4* estimate, const uint2* surface,
-                                  const uint4* kernels, const float4* bounds, float4* out) {
+extern "C" __global__ void smooth(int width, int height, int level, int step, const float4* estimate,
+                                  const uint4* surface, const uint2* kernel, const float4* bounds, float4* out) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
     const float4 bound = bounds[pixel.index];
-    out[pixel.index] = with_w(smoothed(pixel.x, pixel.y, width, height, level, estimate, surface, kernels, bound), 0);
+    const float3 value = smoothed(pixel.x, pixel.y, width, height, level, step, estimate, surface, kernel, bound);
+    out[pixel.index] = with_w(value, 0);
 }
 
 // The colour moved by a step in compressed units, with the slope that compression has there.
@@ -186,8 +163,8 @@ __device__ inline float3 without_new_negatives(float3 value, const float* color,
 
 // The widest kernel, the correction and the limits. A thread owns one pixel of the image itself.
 extern "C" __global__ void smooth_and_correct(int width, int height, int left, int top, int outer_width,
-                                              int outer_height, const float4* estimate, const uint2* surface,
-                                              const uint4* kernels, const float4* bounds, const uint2* correction,
+                                              int outer_height, int step, const float4* estimate, const uint4* surface,
+                                              const uint2* kernel, const float4* bounds, const uint2* correction,
                                               const float* leeway, const float* color, float* image, float* doubt) {
     const Pixel pixel = own_pixel(width, height);
     if (!pixel.inside) return;
@@ -197,9 +174,9 @@ extern "C" __global__ void smooth_and_correct(int width, int height, int left, i
     const float3 input = load3(color + 3 * pixel.index);
     const float reach = leeway[padded];
 
-    float3 value = smoothed(x, y, outer_width, outer_height, KERNELS - 1, estimate, surface, kernels, bound);
-    const float3 step = as_grey_as(value, xyz(shift)) * (0.25f * unit_of(bound.w));
-    value = {brighten(value.x, step.x), brighten(value.y, step.y), brighten(value.z, step.z)};
+    float3 value = smoothed(x, y, outer_width, outer_height, KERNELS - 1, step, estimate, surface, kernel, bound);
+    const float3 change = as_grey_as(value, xyz(shift)) * (0.25f * unit_of(bound.w));
+    value = {brighten(value.x, change.x), brighten(value.y, change.y), brighten(value.z, change.z)};
     value = without_new_negatives(value, color, pixel, width, height);
 
     // Arithmetic would flush a denormal input, and drop the sign of a zero.

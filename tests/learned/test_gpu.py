@@ -129,7 +129,7 @@ def test_nothing_waits_for_the_host(real_cuda):
         assert image.get().tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize(("network", "expected"), [("gauge", 120), ("refiner", 204)])
+@pytest.mark.parametrize(("network", "expected"), [("gauge", 120), ("refiner", 268)])
 def test_the_bytes_held_for_each_pixel(cuda, network, expected):
     """Besides the inputs, and with the results."""
     work = import_module("benchmarks.networks").workloads(32, 32)[network]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bcdpy.core.arrays import Array
-from bcdpy.learned.constants import DEVIATION_FLOOR, GREY_WITHIN, KNEE, LARGEST_DEVIATION
+from bcdpy.learned.constants import DEVIATION_FLOOR, GREY_WITHIN, KNEE, LARGEST_COMPRESSED, LARGEST_DEVIATION
 from bcdpy.learned.cpu.planes import box, read_plane
 from bcdpy.runtime.cpu.jit import leaf
 from bcdpy.runtime.cpu.lanes import exp, if_positive, load, log, sqrt, store
@@ -36,6 +36,11 @@ def asinh(value: Any) -> Any:
 @leaf
 def compress(color: Any) -> Any:
     return with_sign(log(1 + abs(color) * (1 / KNEE)), color)
+
+
+@leaf
+def brightness(compressed: Any) -> Any:
+    return 0.5 * clamp(compressed, -LARGEST_COMPRESSED, LARGEST_COMPRESSED) - 1
 
 
 @leaf

@@ -20,6 +20,7 @@ from bcdpy.learned.cpu.formulas import (
     LEAST_LOG,
     NORMAL,
     albedo_of,
+    brightness,
     clamp,
     compress,
     decorrelation,
@@ -104,7 +105,7 @@ def _features(
             read_image(guides, level.guides, mirror, y, x)
             read_image(count, batches, mirror, y, x)
             for c in range(3):
-                store(features, c, 0.5 * read_plane(seen, y, x, c) - 1)
+                store(features, c, brightness(read_plane(seen, y, x, c)))
                 store(features, 3 + c, 0.5 * detail(seen, y, x, c, COLOR_DETAIL))
                 store(features, 6 + c, 2 * albedo_of(guides, c) - 1)
                 store(features, 9 + c, 0.5 * detail(seen, y, x, 3 + c, ALBEDO_DETAIL))

@@ -12,13 +12,12 @@ import numpy as np
 
 from bcdpy.core.arrays import Array
 from bcdpy.core.progress import Report
-from bcdpy.learned.constants import KERNELS
 from bcdpy.learned.cpu.parts import in_parts
-from bcdpy.learned.networks import ALIGNMENT
+from bcdpy.learned.networks import ALIGNMENT, KERNEL_STEPS
 from bcdpy.runtime.cpu.jit import helper, kernel, leaf, unsigned
 from bcdpy.runtime.cpu.lanes import LANES, load, store
 
-_MARGIN = 2 ** (KERNELS - 1)  # the longest step to a neighbour
+_MARGIN = max(KERNEL_STEPS)  # the longest step to a neighbour
 
 
 class Mirror(NamedTuple):

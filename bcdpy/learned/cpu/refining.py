@@ -8,11 +8,12 @@ from bcdpy.core.arrays import Array
 from bcdpy.core.level import Level
 from bcdpy.core.progress import Report, portion
 from bcdpy.learned import constants
-from bcdpy.learned.constants import KERNELS, KNEE
+from bcdpy.learned.constants import KNEE, LIKENESS, PART
 from bcdpy.learned.cpu.formulas import (
     LEAST_LOG,
     albedo_of,
     asinh,
+    brightness,
     clamp,
     compress,
     decorrelation,
@@ -42,17 +43,16 @@ from bcdpy.learned.cpu.planes import (
     write_image,
     write_plane,
 )
-from bcdpy.learned.cpu.products import Matrices, multiply, scratch
-from bcdpy.learned.cpu.unet import all_but_last, empty_blocks, first_feature, unet_of
-from bcdpy.learned.networks import WELL_MEASURED
+from bcdpy.learned.cpu.products import Matrices, scratch
+from bcdpy.learned.cpu.smoothing import LOST, RELATIVE, VARIANCE, smooth, unit_at
+from bcdpy.learned.cpu.unet import all_but_last, empty_blocks, first_feature, last_in_parts, predict, unet_of
+from bcdpy.learned.networks import KERNEL_STEPS, WELL_MEASURED
 from bcdpy.runtime.cpu.jit import kernel, leaf
 from bcdpy.runtime.cpu.lanes import LANES, exp, if_positive, load, log, splat, sqrt, store
 from bcdpy.runtime.cpu.memory import empty, read_only
 
 _TEXTURE, _FEATURES = 16, 28  # the feature that the correction adds, and how many there are
-_MIX, _TAPS = 3, 4  # outputs, after the shift
-_GATE, _CARRY, _TEXTURE_GAIN, _DOUBT, _OUTPUTS = range(_TAPS + 8 * KERNELS, _TAPS + 8 * KERNELS + 5)
-_OWN, _RELATIVE, _LOST = range(3)  # planes that are averaged over windows
+_GATE, _TEXTURE_GAIN, _DOUBT, _MIX, _LIKENESS = range(3, 8)  # of the pixel's own outputs, after the shift
 
 
 def refine(
@@ -69,21 +69,22 @@ def refine(
     in_parts(_features, rows, portion(report, 0.03, 0.1), blocks, start, seen, windows, level, batches, first, mirror)
     del seen
 
-    all_but_last(unet, blocks, portion(report, 0.1, 0.72))
+    all_but_last(unet, blocks, portion(report, 0.1, 0.65))
 
-    image, sizes, negatives, surface = planes = [empty_planes(mirror, 3) for _ in range(4)]
-    in_parts(_mix, rows, portion(report, 0.72, 0.86), *planes, blocks, start, unet["last"], level, first, mirror)
-    del planes
-    smoothed, smoothing = np.empty_like(image), portion(report, 0.86, 0.98)
-    for index in range(KERNELS):
-        one_kernel = portion(smoothing, index / KERNELS, (index + 1) / KERNELS)
-        in_parts(_smooth, rows, one_kernel, smoothed, image, blocks, index, sizes, surface, windows)
-        image, smoothed = smoothed, image
-    del smoothed, sizes, surface
+    (own, *kernels), smoothing = last_in_parts(unet, PART), portion(report, 0.7, 0.95)
+    image, surface = empty_planes(mirror, 3), empty_planes(mirror, 3 + LIKENESS)
+    in_parts(_mix, rows, portion(report, 0.65, 0.7), image, surface, blocks, own, level, first, mirror)
+    spare = np.empty_like(image)
+    for index, (last, step) in enumerate(zip(kernels, KERNEL_STEPS, strict=True)):
+        share = portion(smoothing, index / len(kernels), (index + 1) / len(kernels))
+        in_parts(smooth, rows, share, spare, image, blocks, last, index, step, surface, windows, first, mirror)
+        image, spare = spare, image
+    del surface
 
+    in_parts(_find_negatives, rows, portion(report, 0.95, 0.96), spare, level.color, mirror)
     result, doubt = empty(first.shape, 3), empty(first.shape, 1)
-    inputs = image, blocks, negatives, windows, level, batches, mirror
-    in_parts(_finish, rows, portion(report, 0.98, 1), result, doubt, *inputs)
+    inputs = image, blocks, start, own, spare, windows, level, batches, mirror
+    in_parts(_finish, rows, portion(report, 0.96, 1), result, doubt, *inputs)
     return result, doubt
 
 
@@ -91,11 +92,6 @@ def refine(
 def _own(noise: Array) -> Any:
     """A pixel's mean variance."""
     return (max(load(noise, 0), 0) + max(load(noise, 1), 0) + max(load(noise, 2), 0)) * (1 / 3)
-
-
-@leaf
-def _unit(windows: Array, y: int, x: int) -> Any:
-    return max(sqrt(read_plane(windows, y, x, _RELATIVE)), constants.SMALLEST_UNIT)
 
 
 @kernel
@@ -116,9 +112,9 @@ def _look(top: int, bottom: int, seen: Array, windows: Array, level: Level, esti
                 relative = relative_deviation(noise, first, c)
                 squares += relative * relative
                 lost += load(color, c) - load(first, c)
-            write_plane(windows, y, x, _OWN, _own(noise))
-            write_plane(windows, y, x, _RELATIVE, squares * (1 / 3))
-            write_plane(windows, y, x, _LOST, lost * (1 / 3))
+            write_plane(windows, y, x, VARIANCE, _own(noise))
+            write_plane(windows, y, x, RELATIVE, squares * (1 / 3))
+            write_plane(windows, y, x, LOST, lost * (1 / 3))
         repeat_border(seen, y)
         repeat_border(windows, y)
 
@@ -157,10 +153,10 @@ def _features(
             read_image(guides, level.guides, mirror, y, x)
             read_image(count, batches, mirror, y, x)
             read_image(first, estimate, mirror, y, x)
-            unit, local, bends = _unit(windows, y, x), sqrt(read_plane(windows, y, x, _OWN)), splat(0)
+            unit, local, bends = unit_at(windows, y, x), sqrt(read_plane(windows, y, x, VARIANCE)), splat(0)
             for c in range(3):
                 compressed = read_plane(seen, y, x, c)
-                store(features, c, 0.5 * compressed - 1)
+                store(features, c, brightness(compressed))
                 store(features, 3 + c, asinh((compress(load(color, c)) - compressed) / unit))
                 store(features, 6 + c, detail(seen, y, x, c, 0.5 * unit))
                 store(features, 9 + c, asinh(relative_deviation(noise, first, c) / unit) - 0.7)
@@ -174,97 +170,45 @@ def _features(
             store(features, 24, bends * (1 / 3) - 0.5)
             store(features, 25, 2 / sqrt(load(count, 0)) - 1)
             store(features, 26, 2 * sqrt(_mean_decorrelation(noise, first) + constants.DECORRELATION_FLOOR) - 0.5)
-            store(features, 27, asinh(4 * read_plane(windows, y, x, _LOST) / (local + constants.LOCAL_FLOOR)))
+            store(features, 27, asinh(4 * read_plane(windows, y, x, LOST) / (local + constants.LOCAL_FLOOR)))
             write_blocks(row, start, y, x, features)
 
 
 @kernel
 def _mix(
-    top: int,
-    bottom: int,
-    image: Array,
-    sizes: Array,
-    negatives: Array,
-    surface: Array,
-    blocks: Array,
-    start: int,
-    last: Matrices,
-    level: Level,
-    estimate: Array,
+    top: int, bottom: int, image: Array, surface: Array, blocks: Array, last: Matrices, level: Level, estimate: Array,
     mirror: Mirror,
-) -> None:
-    """Runs the last layer, and mixes the input back into the first estimate.
-
-    The outputs take the blocks' place, so the texture is added to the shift here. Later kernels read `sizes`, which is
-    |first|, and the neighbours of `negatives`, the input's part below zero, and of `surface`, the albedo and its floor.
-    """
-    color, guides, first, shift, texture = empty_run(3), empty_run(3), empty_run(3), empty_run(3), empty_run(3)
-    mix, gate, gain, outputs = empty_run(1), empty_run(1), empty_run(1), scratch(blocks.shape[1], 4 * _OUTPUTS)
-    for pair in range(top // 2, bottom // 2):
-        row = blocks[pair]
-        multiply(outputs, row, len(row), last, 0)
-        for y in range(2 * pair, 2 * pair + 2):
-            for x in range(0, len(mirror.columns), LANES):
-                read_image(color, level.color, mirror, y, x)
-                read_image(guides, level.guides, mirror, y, x)
-                read_image(first, estimate, mirror, y, x)
-                read_blocks(mix, outputs, 4 * _MIX, y, x)
-                share = sigmoid(2 * load(mix, 0) - 3)
-                for c in range(3):
-                    write_plane(image, y, x, c, load(first, c) + share * (load(color, c) - load(first, c)))
-                    write_plane(sizes, y, x, c, abs(load(first, c)))
-                    write_plane(negatives, y, x, c, min(load(color, c), 0))
-                    write_plane(surface, y, x, c, albedo_of(guides, c) + constants.ALBEDO_FLOOR)
-
-                read_blocks(shift, outputs, 0, y, x)
-                read_blocks(gate, outputs, 4 * _GATE, y, x)
-                read_blocks(gain, outputs, 4 * _TEXTURE_GAIN, y, x)
-                read_blocks(texture, row, start + 4 * _TEXTURE, y, x)
-                opening = 2 * sigmoid(2 * load(gate, 0))
-                for c in range(3):
-                    store(shift, c, opening * load(shift, c) + load(gain, 0) * load(texture, c))
-                write_blocks(outputs, 0, y, x, shift)
-            for planes in (image, negatives, surface):
-                repeat_border(planes, y)
-        for block in range(len(row)):
-            for c in range(0, 4 * _OUTPUTS, LANES):
-                store(row, (block, c), load(outputs, (block, c)))
+) -> None:  # fmt: skip
+    """Mixes the input back into the first estimate. `surface` gets the albedo plus its floor, and the likeness."""
+    color, guides, first, mix, likeness = empty_run(3), empty_run(3), empty_run(3), empty_run(1), empty_run(LIKENESS)
+    outputs = scratch(blocks.shape[1], 4 * PART)
+    for y in range(top, bottom):
+        predict(outputs, blocks, last, y)
+        for x in range(0, len(mirror.columns), LANES):
+            read_image(color, level.color, mirror, y, x)
+            read_image(guides, level.guides, mirror, y, x)
+            read_image(first, estimate, mirror, y, x)
+            read_blocks(mix, outputs, 4 * _MIX, y, x)
+            read_blocks(likeness, outputs, 4 * _LIKENESS, y, x)
+            share = sigmoid(2 * load(mix, 0) - 3)
+            for c in range(3):
+                write_plane(image, y, x, c, load(first, c) + share * (load(color, c) - load(first, c)))
+                write_plane(surface, y, x, c, albedo_of(guides, c) + constants.ALBEDO_FLOOR)
+            for c in range(LIKENESS):
+                write_plane(surface, y, x, 3 + c, load(likeness, c))
+        repeat_border(image, y)
+        repeat_border(surface, y)
 
 
 @kernel
-def _smooth(
-    top: int, bottom: int, out: Array, image: Array, outputs: Array, index: int, sizes: Array, surface: Array,
-    windows: Array,
-) -> None:  # fmt: skip
-    """One of the kernels. It has eight predicted weights, and a weight of 1 in the centre."""
-    weights, carry, means, changes, step = empty_run(8), empty_run(1), empty_run(3), empty_run(3), 1 << index
+def _find_negatives(top: int, bottom: int, negatives: Array, image: Array, mirror: Mirror) -> None:
+    color = empty_run(3)
     for y in range(top, bottom):
-        row = outputs[y // 2]
-        for x in range(0, 2 * len(row), LANES):
-            read_blocks(weights, row, 4 * (_TAPS + 8 * index), y, x)
-            offset, total = log(_unit(windows, y, x) + constants.TAP_UNIT_FLOOR) - (4 + index), splat(1)
-            for tap in range(8):
-                store(weights, tap, exp(clamp(3 * load(weights, tap) + offset, LEAST_LOG, constants.LARGEST_LOG_TAP)))
-                total += load(weights, tap)
-            floor = sqrt(read_plane(windows, y, x, _OWN)) + KNEE
+        for x in range(0, len(mirror.columns), LANES):
+            read_image(color, image, mirror, y, x)
             for c in range(3):
-                plain = carried = read_plane(image, y, x, c)
-                own = read_plane(surface, y, x, c)
-                limit = constants.BRIGHTEST_TAP * (read_plane(sizes, y, x, c) + floor)
-                for tap in range(8):
-                    down, across = divmod(tap + (tap >= 4), 3)
-                    v, u = y + (down - 1) * step, x + (across - 1) * step
-                    value, ratio = read_plane(image, v, u, c), own / read_plane(surface, v, u, c)
-                    plain += load(weights, tap) * clamp(value, 0 - limit, limit)
-                    carried += load(weights, tap) * clamp(value * ratio, 0 - limit, limit)
-                store(means, c, plain / total)
-                store(changes, c, (carried - plain) / total)
-            make_as_grey_as(means, changes)
-            read_blocks(carry, row, 4 * _CARRY, y, x)
-            share = sigmoid(2 * load(carry, 0))
-            for c in range(3):
-                write_plane(out, y, x, c, load(means, c) + share * load(changes, c))
-        repeat_border(out, y)
+                write_plane(negatives, y, x, c, min(load(color, c), 0))
+        repeat_border(negatives, y)
 
 
 @leaf
@@ -291,7 +235,9 @@ def _finish(
     result: Array,
     doubts: Array,
     smoothed: Array,
-    outputs: Array,
+    blocks: Array,
+    start: int,
+    last: Matrices,
     negatives: Array,
     windows: Array,
     level: Level,
@@ -299,25 +245,30 @@ def _finish(
     mirror: Mirror,
 ) -> None:
     """Adds the correction, and keeps each pixel within its leeway."""
-    color, noise, image, shift = empty_run(3), empty_run(3), empty_run(3), empty_run(3)
-    count, doubt = empty_run(1), empty_run(1)
+    color, noise, image, shift, texture = empty_run(3), empty_run(3), empty_run(3), empty_run(3), empty_run(3)
+    count, doubt, own, outputs = empty_run(1), empty_run(1), empty_run(_MIX), scratch(blocks.shape[1], 4 * PART)
     for y in range(top, bottom):
-        row = outputs[y // 2]
+        predict(outputs, blocks, last, y)
         for x in range(0, len(mirror.columns), LANES):
             read_image(color, level.color, mirror, y, x)
             read_image(noise, level.noise, mirror, y, x)
             read_image(count, batches, mirror, y, x)
-            read_blocks(shift, row, 0, y, x)
-            read_blocks(doubt, row, 4 * _DOUBT, y, x)
+            read_blocks(own, outputs, 0, y, x)
+            read_blocks(texture, blocks[y // 2], start + 4 * _TEXTURE, y, x)
+            opening = 2 * sigmoid(2 * load(own, _GATE))
             for c in range(3):
                 store(image, c, read_plane(smoothed, y, x, c))
+                store(shift, c, opening * load(own, c) + load(own, _TEXTURE_GAIN) * load(texture, c))
             make_as_grey_as(image, shift)
-            unit, leeway = _unit(windows, y, x), _leeway(color, noise, count, sqrt(read_plane(windows, y, x, _OWN)))
+            unit, leeway = (
+                unit_at(windows, y, x),
+                _leeway(color, noise, count, sqrt(read_plane(windows, y, x, VARIANCE))),
+            )
             for c in range(3):
                 given, value = load(color, c), _brighten(load(image, c), 0.25 * unit * load(shift, c))
                 value = if_positive(0 - box(negatives, y, x, c, 1), value, max(value, 0))  # No negatives from none.
                 store(image, c, if_positive(leeway, clamp(value, given - leeway, given + leeway), given))
-            log_doubt = clamp(2 * load(doubt, 0) - 4, LEAST_LOG, constants.LARGEST_LOG_DOUBT)
-            store(doubt, 0, exp(log_doubt) * sqrt(read_plane(windows, y, x, _RELATIVE)))
+            log_doubt = clamp(2 * load(own, _DOUBT) - 4, LEAST_LOG, constants.LARGEST_LOG_DOUBT)
+            store(doubt, 0, exp(log_doubt) * sqrt(read_plane(windows, y, x, RELATIVE)))
             write_image(result, mirror, y, x, image)
             write_image(doubts, mirror, y, x, doubt)

@@ -13,7 +13,7 @@ from bcdpy.learned.cpu.parts import in_parts
 from bcdpy.learned.cpu.products import Matrices, multiply, pack, scratch
 from bcdpy.learned.cpu.winograd import TILE, convolve, transform_layer
 from bcdpy.learned.networks import layers
-from bcdpy.runtime.cpu.jit import kernel
+from bcdpy.runtime.cpu.jit import kernel, leaf
 from bcdpy.runtime.cpu.lanes import LANES, add_to, aligned_zeros, load, store
 
 UNet: TypeAlias = dict[str, Matrices]
@@ -44,6 +44,20 @@ def all_but_last(unet: UNet, blocks: Array, report: Report) -> None:
     _pair(unet, "down.0", blocks, first_feature(unet), portion(report, 0, 0.35), _SLABS)
     _add_coarser(unet, 0, blocks, portion(report, 0.35, 0.75))
     _pair(unet, "up.0", blocks, 0, portion(report, 0.75, 1), _SLABS)
+
+
+def last_in_parts(unet: UNet, outputs: int) -> list[Matrices]:
+    """The last layer, cut into layers of that many outputs a pixel. All at once would take too much memory."""
+    (weights, biases), panels = unet["last"], 4 * outputs // LANES
+    parts = (slice(at, at + panels) for at in range(0, weights.shape[1], panels))
+    return [Matrices(weights[:, part], biases[:, part]) for part in parts]
+
+
+@leaf
+def predict(outputs: Array, blocks: Array, last: Matrices, y: int) -> None:
+    """A last layer's outputs for the blocks of a row of pixels. An odd row has those of the row before."""
+    if y % 2 == 0:
+        multiply(outputs, blocks[y // 2], blocks.shape[1], last, 0)
 
 
 def _outputs(layer: Matrices) -> int:

@@ -7,7 +7,7 @@ from bcdpy.learned.gpu.patches import FEATURE_THREADS, HIDDEN_SPAN, LAST_THREADS
 from bcdpy.learned.gpu.unet import hidden_layers
 from bcdpy.runtime.gpu.launch import cupy
 
-_ENDS = Ends("learned/gauge.cu", features=24, hidden=32, outputs=tuple(range(8)))
+_ENDS = Ends("learned/gauge.cu", features=24, hidden=32, outputs=8)
 VARIANTS = {_ENDS.file: [_ENDS.defines]}
 
 

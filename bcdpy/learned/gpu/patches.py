@@ -8,7 +8,7 @@ import numpy as np
 from bcdpy.core.arrays import Array
 from bcdpy.learned import constants, networks
 from bcdpy.learned.gpu.unet import LAYOUT, PLANE, Packed, activations, upload
-from bcdpy.learned.networks import ALIGNMENT, WELL_MEASURED, Layer
+from bcdpy.learned.networks import ALIGNMENT, KERNEL_STEPS, WELL_MEASURED, Layer
 from bcdpy.runtime.gpu.launch import cupy, launch
 from bcdpy.runtime.gpu.source import Defines
 
@@ -24,11 +24,11 @@ class Ends:
     file: str
     features: int  # of a pixel
     hidden: int  # channels of a cell that the last layer reads
-    outputs: tuple[int, ...]  # of a pixel, in the order in which the kernels want them
+    outputs: int  # of a pixel
 
     @cached_property
     def defines(self) -> Defines:
-        shared = ("ALIGNMENT", ALIGNMENT), ("WELL_MEASURED", WELL_MEASURED)
+        shared = ("ALIGNMENT", ALIGNMENT), ("WELL_MEASURED", WELL_MEASURED), ("KERNELS", len(KERNEL_STEPS))
         return (*constants.MACROS, *LAYOUT, *shared, ("FEATURES", self.features), ("HIDDEN", self.hidden))
 
 
@@ -60,7 +60,7 @@ def _layers(network: str, ends: Ends, card: int) -> dict[str, Packed]:
     """Features and outputs are reordered, so that a lane's channels are those of its own pixel."""
     features = _by_pixel(np.arange(ends.features), PLANE // _CELL_PIXELS)
     inputs = np.concatenate([np.arange(ends.hidden), ends.hidden + features])
-    outputs = _by_pixel(np.array(ends.outputs), PLANE)
+    outputs = _by_pixel(np.arange(ends.outputs), PLANE)
     layers = dict(networks.layers(network))
     first, last = layers["down.0.0"], layers["last"]
     layers["down.0.0"] = Layer(first.weight[:, features], first.bias)

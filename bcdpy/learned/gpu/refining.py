@@ -5,15 +5,14 @@ import numpy as np
 from bcdpy.core.arrays import Array
 from bcdpy.core.level import Level
 from bcdpy.core.progress import Report, portion
-from bcdpy.learned.constants import KERNELS
+from bcdpy.learned.constants import PART
 from bcdpy.learned.gpu.patches import FEATURE_THREADS, HIDDEN_SPAN, LAST_THREADS, Ends, Patches, layers_on_card
-from bcdpy.learned.gpu.unet import activations, hidden_layers
+from bcdpy.learned.gpu.unet import hidden_layers
+from bcdpy.learned.networks import KERNEL_STEPS
 from bcdpy.runtime.gpu.launch import cupy, launch_per_pixel
 from bcdpy.runtime.gpu.memory import empty
 
-_LOGITS = range(4, 4 + 8 * KERNELS)  # of the predicted kernels. The model has four other outputs on each side.
-_OTHERS = *range(_LOGITS.start), *range(_LOGITS.stop, _LOGITS.stop + 4)
-_ENDS = Ends("learned/refiner.cu", features=28, hidden=64, outputs=(*_OTHERS, *_LOGITS))
+_ENDS = Ends("learned/refiner.cu", features=28, hidden=64, outputs=PART * (1 + len(KERNEL_STEPS)))
 VARIANTS = {_ENDS.file: [_ENDS.defines]}
 
 
@@ -26,17 +25,18 @@ def refine(
     patches.launch("refiner_features", FEATURE_THREADS, *level, batches, first, features, bounds, leeway)
     hidden = hidden_layers(layers, features, portion(report, *HIDDEN_SPAN))
 
-    estimate, kernels = empty(shape, 4), activations(KERNELS, *shape)
-    surface, correction = (cupy.empty((*shape, 4), np.float16) for _ in range(2))
+    estimate, kernels = empty(shape, 4), cupy.empty((len(KERNEL_STEPS), PART // 4, *shape, 4), np.float16)
+    surface, correction = (cupy.empty((*shape, halves), np.float16) for halves in (8, 4))
     inputs = hidden, features, last.weights, last.bias, level.color, level.guides, first
     patches.launch("predict_and_mix", LAST_THREADS, *inputs, estimate, surface, correction, kernels)
     del hidden, features, inputs
 
-    for index in range(KERNELS - 1):
+    *steps, widest = KERNEL_STEPS
+    for index, step in enumerate(steps):
         before, estimate = estimate, empty(shape, 4)
-        _launch("smooth", shape, index, before, surface, kernels, bounds, estimate)
+        _launch("smooth", shape, index, step, before, surface, kernels[index], bounds, estimate)
     image, doubt = cupy.empty_like(level.color), empty(level.color.shape, 1)
-    padded = *patches.corner, *reversed(shape), estimate, surface, kernels, bounds, correction, leeway
+    padded = *patches.corner, *reversed(shape), widest, estimate, surface, kernels[-1], bounds, correction, leeway
     _launch("smooth_and_correct", image.shape, *padded, level.color, image, doubt)
     report(1)
     return image, doubt
