@@ -76,9 +76,10 @@ def train(networks: Networks, record: dict[str, int], arguments: argparse.Namesp
         totals = Counter(record)
         totals.update({"seconds": seconds, "scenes": supply.scenes})
         totals.update({f"{name}_steps": learner.steps for name, learner in learners.items()})
-        networks.save(arguments.folder)
         text = json.dumps({**totals, "next_seed": supply.next_seed}, indent=2)
-        (arguments.folder / RECORD).write_text(text + "\n", encoding="utf-8")
+        for folder in (arguments.folder, arguments.folder / "history" / f"{totals['seconds']:07}"):
+            networks.save(folder)
+            (folder / RECORD).write_text(text + "\n", encoding="utf-8")
         losses = (f"{name} {learner.recent_loss():.4f} in {learner.steps} steps" for name, learner in learners.items())
         print(f"{seconds} s, {supply.scenes} scenes: {', '.join(losses)}\n{validate(networks, held_out)}", flush=True)
 
@@ -108,7 +109,7 @@ def train(networks: Networks, record: dict[str, int], arguments: argparse.Namesp
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="gets a checkpoint every minute")
+    parser.add_argument("folder", type=Path, help="gets a checkpoint every minute, and keeps each in history/")
     parser.add_argument("--minutes", type=float, default=20, help="in all. The rate falls to 0 by their end")
     parser.add_argument("--rate", type=float, help=f"the highest learning rate: {_RATE}, or {_FIRST_RATE} from scratch")
     parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), help="the networks that learn")

@@ -1,8 +1,8 @@
 """Average checkpoints of which each went on from the one before.
 
-    python -m training.average bcdpy/learned/weights build/weights build/mean
+    python -m training.average build/weights/history/* build/mean
 
-A run leans toward the few thousand scenes that it saw. The mean of its start and its end has less error than either.
+A checkpoint leans toward the scenes that it saw last, and a mean less so.
 """
 
 import argparse
@@ -11,7 +11,24 @@ from pathlib import Path
 
 import torch
 
-from training.networks import RECORD, Networks
+from training import chain
+from training.losses import RELATIVE_FLOOR
+from training.networks import COLOR, RECORD, Networks
+from training.pictures import paint
+
+_DOUBT = slice(4 * 5, 4 * 6)  # a refiner's sixth output, for the four pixels of a block
+
+
+@torch.no_grad()
+def keep_error_level(mean: Networks, latest: Networks) -> None:
+    """A mean of weights expects about a tenth less error, and errs nearly as much. Its level is set back."""
+    torch.manual_seed(0)
+    pictures = paint(torch.zeros(32, 3, 64, 64), 8, torch.tensor(True))
+    planes = pictures.planes(pictures.by_samples)
+    for name, first in {"refiner": chain.filtered(planes, "default", guided=True), "preview": planes[:, COLOR]}.items():
+        results = (getattr(networks, name)(planes, first) for networks in (latest, mean))
+        wanted, found = ((error / (image**2 + RELATIVE_FLOOR)).mean((1, 2, 3)) for image, error in results)
+        getattr(mean, name).last.bias[_DOUBT] += (wanted / found).log().nanmean() / 2
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -24,6 +41,7 @@ def main(argv: list[str] | None = None) -> None:
 
     states, mean = [Networks.load(folder).state_dict() for folder in arguments.checkpoints], Networks()
     mean.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
+    keep_error_level(mean, Networks.load(arguments.checkpoints[-1]))
     mean.save(arguments.output)
     shutil.copyfile(arguments.checkpoints[-1] / RECORD, arguments.output / RECORD)
 

@@ -148,6 +148,15 @@ def _pixel_filter(distance: Tensor, radius: Tensor, lobed: Tensor) -> Tensor:
 
 
 def splat(renders: Renders) -> None:
+    """Only once: a render that was splatted has lost its sample count, and is left as it is."""
+    fresh = (renders.by_samples[:, 8] == renders.true_noise[:, 8]).all((1, 2))
+    chosen = renders.select(fresh)
+    _splat(chosen)
+    for image, splatted in zip(renders, chosen, strict=True):
+        image[fresh] = splatted
+
+
+def _splat(renders: Renders) -> None:
     """Each sample counts in the pixels around it. The filter needs the variance that coarser scales still have."""
     color, size = renders.color, renders.color.shape[2:]
     lobed = uniform(color) < 0.3

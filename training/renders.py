@@ -94,7 +94,7 @@ def worth_tracing(tracer: Tracer, scenes: Sequence[Scene], chance: Chance) -> li
     noise, unguided = probes[:, BY_SAMPLES], ~probes[:, 3:9].flatten(1).any(1).view(-1, 1, 1)
     edges = (_PROBE_SAMPLES * (4 * noise[:, 6] + noise[:, 7]) > 0.02) | (unguided & (noise[:, 0] > 0))
     lit, busy = ((probes[:, :3].mean(1) > 1e-3).float().mean((1, 2)), edges.float().mean((1, 2)))
-    odds = torch.where(lit > 0.45, 1, 0.4 * (lit > 0.12)) * (busy / 0.3).clamp(0.1, 1)
+    odds = torch.where(lit > 0.45, 1, 0.4 * (lit > 0.12)) * (busy / 0.3).clamp(0.25, 1)
     return [scene for scene, odd in zip(scenes, odds.tolist(), strict=True) if chance.happens(odd)]
 
 

@@ -71,6 +71,14 @@ def test_resampling_keeps_the_light_and_drops_the_measurements(effect):
     assert not renders.by_samples[:, :8].any()
 
 
+def test_a_render_is_splatted_only_once():
+    renders = noisy_renders()
+    effects.splat(renders)
+    once = renders.pack()
+    effects.splat(renders)
+    assert torch.equal(renders.pack(), once)
+
+
 def test_training_meters_and_reads_statistics_as_the_product_does():
     renders = noisy_renders(1, 64)
     renders.color[..., :24], renders.by_samples[:, :6, :, :24] = 9, 0
@@ -139,6 +147,15 @@ def test_averaging_gives_the_mean_and_the_latest_record_and_overwrites_nothing(t
     assert not torch.equal(first, second) and json.loads((folders[2] / RECORD).read_text()) == {"next_seed": 1}
     with pytest.raises(SystemExit):
         average.main(list(map(str, folders[:2])))
+
+
+def test_a_mean_expects_as_much_error_as_the_latest_checkpoint():
+    latest, mean = (Networks.load(product.WEIGHTS).requires_grad_(False) for _ in range(2))
+    mean.refiner.last.bias[20:24] -= 0.3
+    average.keep_error_level(mean, latest)
+    renders = noisy_renders(1)
+    planes = renders.planes(renders.by_samples)
+    torch.testing.assert_close(*(each.refiner(planes, renders.target) for each in (mean, latest)), rtol=1e-4, atol=0)
 
 
 def test_the_merge_that_learns_is_the_products_and_learning_changes_it():

@@ -126,6 +126,9 @@ def _camera(chance: Chance, room: np.ndarray, subject: np.ndarray, size: float, 
     eye = max(eyes, key=lambda at: float(np.linalg.norm(at - subject)))
     span = size * chance.between(0.35, 1.6) if chance.happens(0.4) else chance.between(0.4, 1.8)
     target = lamps["center"][0] if len(lamps) and chance.happens(0.1) else subject
+    if chance.happens(0.07):  # where the floor mirrors a lamp or the window
+        light = lamps["center"][0] if len(lamps) else room * (-1, 1, 0)
+        target = eye + (light * (1, -1, 1) - eye) * eye[1] / (eye[1] + light[1])
     target = target + chance.normal(size=3) * 0.3 * max(span, size)
     ahead, distance = normalized(target - eye), float(np.linalg.norm(target - eye))
     right, width = normalized(np.cross(ahead, (0, 1, 0))), min(span / distance, 0.6)
