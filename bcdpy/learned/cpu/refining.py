@@ -260,10 +260,8 @@ def _finish(
                 store(image, c, read_plane(smoothed, y, x, c))
                 store(shift, c, opening * load(own, c) + load(own, _TEXTURE_GAIN) * load(texture, c))
             make_as_grey_as(image, shift)
-            unit, leeway = (
-                unit_at(windows, y, x),
-                _leeway(color, noise, count, sqrt(read_plane(windows, y, x, VARIANCE))),
-            )
+            unit, local = unit_at(windows, y, x), sqrt(read_plane(windows, y, x, VARIANCE))
+            leeway = _leeway(color, noise, count, local)
             for c in range(3):
                 given, value = load(color, c), _brighten(load(image, c), 0.25 * unit * load(shift, c))
                 value = if_positive(0 - box(negatives, y, x, c, 1), value, max(value, 0))  # No negatives from none.
