@@ -39,9 +39,10 @@ def main(argv: list[str] | None = None) -> None:
     if (arguments.output / RECORD).exists():
         parser.error(f"{arguments.output} holds a checkpoint, which this would overwrite")
 
-    states, mean = [Networks.load(folder).state_dict() for folder in arguments.checkpoints], Networks()
+    checkpoints = [Networks.load(folder) for folder in arguments.checkpoints]
+    states, mean = [each.state_dict() for each in checkpoints], Networks()
     mean.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
-    keep_error_level(mean, Networks.load(arguments.checkpoints[-1]))
+    keep_error_level(mean, checkpoints[-1])
     mean.save(arguments.output)
     shutil.copyfile(arguments.checkpoints[-1] / RECORD, arguments.output / RECORD)
 
