@@ -155,6 +155,8 @@ class Runner:
             estimate = _unchanged(clean.mean)
         else:
             estimate = method.denoise(clean, found.metering, report, origin)
+            if tile.count.size == 1:  # A lone pixel has nothing to borrow from.
+                strength = 0
             if strength < 1:
                 estimate = estimate._replace(image=estimate.image * strength + clean.mean * (1 - strength))
         if found.empty:
