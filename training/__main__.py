@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 
-from training import chain, examples, product
+from training import chain, examples, product, smoothing
 from training.examples import Ring, make_examples
 from training.learner import Learner, side_by_side
 from training.losses import gauge_loss, refiner_loss
@@ -27,9 +27,9 @@ from training.sizes import SIZES
 from training.supply import FIRST_TRAINING_SEED, Supply
 from training.validation import validate
 
-STEPS = {"gauge": 0.75, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
+STEPS = {"gauge": 0.5, "refiner": 1.0, "preview": 0.75}  # for each of the refiner's
 _WARM_UP, _COOL_DOWN = 0.02, 0.8  # the shares of a run in which the rate rises from 0, and falls to 0
-_FIRST_RATE, _RATE = 1.2e-3, 4e-4  # At the first, ten minutes overwrite much of what earlier scenes taught.
+_FIRST_RATE, _RATE = 1.2e-3, 6e-4  # At the first, ten minutes overwrite much of what earlier scenes taught.
 _REPORT_SECONDS = 60
 
 
@@ -41,6 +41,7 @@ def compile_filters() -> None:
 
 def make_learners(networks: Networks, names: list[str], pool: Ring, batch: int, compiled: bool) -> dict[str, Learner]:
     of_gauge, of_refiner = gauge_loss, refiner_loss
+    networks.refiner.smooth = networks.preview.smooth = smoothing.smooth
     if compiled:  # Kernels are not chosen by timing them, since the tracer has the GPU meanwhile.
         options = {"triton.autotune_pointwise": False}
         of_gauge, of_refiner = (torch.compile(loss, dynamic=False, options=options) for loss in (of_gauge, of_refiner))

@@ -23,11 +23,17 @@ def unmeasured(noise: Tensor) -> Tensor:
     return torch.cat([torch.zeros_like(noise[:, :8]), torch.ones_like(noise[:, 8:])], 1)
 
 
+def _moved(images: Tensor, chance: Chance) -> Tensor:
+    """Flipped, transposed and shifted, so that a pixel meets the networks' blocks in another way each time."""
+    images = images.flip([axis for axis in (2, 3) if chance.happens(0.5)])
+    rows, columns = ((torch.arange(size, device=images.device) - chance.whole(0, 3)).abs() for size in images.shape[2:])
+    return (images.mT if chance.happens(0.5) else images)[:, :, rows[:, None], columns].contiguous()
+
+
 @torch.no_grad()
 def make_examples(packed: Tensor, gauge: Gauge, chance: Chance, filtered: bool = True) -> Tensor:
     """(N, CHANNELS, H, W) as halves, from packed renders in a random order. Only the refiner needs `filtered`."""
-    packed = packed.flip([axis for axis in (2, 3) if chance.happens(0.5)])
-    renders = Renders.unpack(packed.mT.contiguous() if chance.happens(0.5) else packed)
+    renders = Renders.unpack(_moved(packed, chance))
     groups = [slice(at, at + chain.MOST_STACKED) for at in range(0, len(packed), chain.MOST_STACKED)]
     guided = [not chance.happens(_UNGUIDED) for _ in groups]
     for group, has_guides in zip(groups, guided, strict=True):
@@ -64,6 +70,4 @@ class Ring:
         self.added += len(images)
 
     def draw(self, count: int) -> Tensor:
-        """Newer images more often, since the older have had their turns."""
-        ages = torch.rand(count, device=self.images.device).square() * min(self.added, len(self.images))
-        return self.images[(self.added - 1 - ages.long()) % len(self.images)]
+        return self.images[torch.randint(min(self.added, len(self.images)), (count,), device=self.images.device)]

@@ -10,7 +10,7 @@ from training.networks import COLOR, UNet
 from training.revival import revive
 
 _DECAY, _MOMENTUM = 0.05, 0.95
-_REVIVAL_BATCHES, _TURNS = 8, 32
+_REVIVAL_BATCHES, _TURNS = 4, 16
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # an odd quintic that drives every singular value toward 1
 
 

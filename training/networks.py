@@ -28,7 +28,7 @@ ALIGNMENT = 16  # Tiles equal the whole if their origins are multiples of this .
 GAUGE_REACH, REFINER_REACH = 104, 141  # ... and they read this many pixels around what they keep.
 
 KNEE = 0.05  # Compression is linear below this colour, and logarithmic above.
-LARGEST_COMPRESSED = 14.0  # that training has. A brighter pixel would upset the networks far around it.
+LARGEST_COMPRESSED = 12.0  # that the networks are told of. A brighter pixel would upset them far around it.
 DEVIATION_FLOOR = 3e-3  # is added to a relative deviation before its logarithm
 LARGEST_DEVIATION = 3.0  # relative to the colour
 GREY_WITHIN = 5e-3  # Where compressed channels differ by less, the outputs for them are drawn together.
@@ -36,6 +36,7 @@ KERNEL_STEPS = 1, 2, 4, 8, 20  # between the taps of each predicted 3x3 kernel
 PART = 12  # A refiner has so many outputs for the pixel itself, and as many for each kernel.
 LIKENESS = 5  # of the first. The network makes them alike in pixels that may be averaged.
 ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
+FAINT_TEXTURE = 0.25  # Where the albedo has less, the image's agreement with it counts for less.
 BRIGHTEST_TAP = 8.0  # times a pixel's first estimate plus its window's deviation, so that no lamp can flood it
 OWN_LEEWAY, LOCAL_LEEWAY = 32.0, 3.0  # A pixel moves by at most these many of its own and its 7x7 window's deviations.
 LAMP, LAMP_NOISE, LAMP_LEEWAY = 100.0, 0.3, 2.0  # One brighter, with less relative noise well measured, by so many.
@@ -188,19 +189,23 @@ class Refiner(UNet):
 
     def __init__(self) -> None:
         super().__init__(inputs=28, outputs=PART * (1 + len(KERNEL_STEPS)), widths=(64, 96, 128, 160))
+        self.smooth = smooth  # Training puts a faster equal in its place.
 
     def forward(self, planes: Tensor, first: Tensor) -> Refined:
         color, (albedo, normal), deviation = planes[:, COLOR], _guides(planes), planes[:, DEVIATION]
         relative = (deviation / (first.abs() + KNEE)).clamp(max=LARGEST_DEVIATION)
         own = deviation.square().mean(1, True)
         local, local_relative = window(own).sqrt(), window(relative.square().mean(1, True)).sqrt()
-        start, unit, pairs = compress(first), local_relative.clamp(min=1e-4), pair_products(relative)
+        start, unit = compress(first), local_relative.clamp(min=1e-4)
 
         texture = detail(torch.log(albedo + ALBEDO_FLOOR), unit + 3e-3)
+        removed, kept = torch.asinh((compress(color) - start) / unit), detail(start, unit / 2)
+        # Positive where the input shows the albedo's texture, and negative under a sheen. Convolutions hardly multiply.
+        agreement = ((2 * removed + kept - texture) * texture).mean(1, True)
         features = [
             brightness(start),
-            torch.asinh((compress(color) - start) / unit),
-            detail(start, unit / 2),
+            removed,
+            kept,
             torch.asinh(relative / unit) - 0.7,
             0.5 * torch.log(unit + 1e-3) + 1,
             2 * albedo - 1,
@@ -209,15 +214,15 @@ class Refiner(UNet):
             0.3 * log_deviations(planes)[:, 3:] + 1.3,
             detail(normal, 0.02).abs().mean(1, True) - 0.5,
             2 * planes[:, BATCHES].rsqrt() - 1,
-            2 * ((pairs * planes[:, DECORRELATION]).sum(1, True) / (pairs.sum(1, True) + 1e-8) + 1e-4).sqrt() - 0.5,
+            agreement / (texture.square().mean(1, True).sqrt() + FAINT_TEXTURE),
             torch.asinh(4 * window((color - first).mean(1, True)) / (local + 1e-4)),  # light that the filter lost
         ]
-        own_outputs, *kernels = self.convolve(features).contiguous().split(PART, 1)
+        own_outputs, kernels = self.convolve(features).contiguous().tensor_split([PART], 1)
         shift, gate, texture_gain, doubt, mix, likeness = own_outputs.split([3, 1, 1, 1, 1, LIKENESS], 1)
 
         image = first + torch.sigmoid(2 * mix - 3) * (color - first)
         limit = BRIGHTEST_TAP * (first.abs() + local + KNEE)
-        image = _smooth(image, kernels, unit, limit, albedo + ALBEDO_FLOOR, likeness)
+        image = self.smooth(image, kernels, unit, limit, albedo + ALBEDO_FLOOR, likeness)
         shift = 2 * torch.sigmoid(2 * gate) * shift + texture_gain * texture
         image = brighten(image, 0.25 * unit * as_grey_as(image.detach(), shift))
 
@@ -232,40 +237,33 @@ class Refiner(UNet):
 
 
 def _around(planes: Tensor, step: int) -> Tensor:
-    """The eight outer taps, on a new axis 1. As separate tensors, they make a compiled step 60% slower."""
+    """The eight outer taps, on a new axis 1."""
     taps = neighbours(planes, step)
     return torch.stack(taps[:4] + taps[5:], 1)
 
 
-def _distances(image: Tensor, unit: Tensor, surface: Tensor, likeness: Tensor, step: int) -> list[Tensor]:
-    """Of each tap from the centre: in brightness, in albedo, and in likeness."""
-    own, tint = image.detach().mean(1, True), surface[:, None]
-    other, other_tint = _around(own, step)[:, :, 0], _around(surface, step)
-    return [
-        (other - own).abs() / ((other.abs() + own.abs() + KNEE) * (unit + 1e-3)),
-        (other_tint - tint).abs().sum(2) / (other_tint + tint).sum(2),
-        (_around(likeness, step) - likeness[:, None]).square().sum(2),
-    ]
-
-
-def _smooth(
-    image: Tensor, kernels: list[Tensor], unit: Tensor, limit: Tensor, surface: Tensor, likeness: Tensor
-) -> Tensor:
+def smooth(image: Tensor, kernels: Tensor, unit: Tensor, limit: Tensor, surface: Tensor, likeness: Tensor) -> Tensor:
     """Each kernel has eight predicted weights, and a weight of 1 in the centre.
 
     Convolutions can hardly compare pixels that lie far apart, so a weight also falls with three distances, each as
     strictly as predicted. With a `carry` of 1, it averages the light on the surface and not its colour: texture stays.
     """
-    limit = limit[:, None]
-    for level, (step, kernel) in enumerate(zip(KERNEL_STEPS, kernels, strict=True)):
+    limit, tint = limit[:, None], surface[:, None]
+    for level, (step, kernel) in enumerate(zip(KERNEL_STEPS, kernels.split(PART, 1), strict=True)):
         logits, carry, *strictness = kernel.split([8, 1, 1, 1, 1], 1)
+        taps, tints = _around(image, step), _around(surface, step)
+        own, other = image.detach().mean(1, True), taps.detach().mean(2)
+        distances = [
+            (other - own).abs() / ((other.abs() + own.abs() + KNEE) * (unit + 1e-3)),
+            (tints - tint).abs().sum(2) / (tints + tint).sum(2),
+            (_around(likeness, step) - likeness[:, None]).square().sum(2),
+        ]
         logits = 3 * logits - 4 - level + torch.log(unit + 1e-4)
-        for strict, distance in zip(strictness, _distances(image, unit, surface, likeness, step), strict=True):
+        for strict, distance in zip(strictness, distances, strict=True):
             logits = logits - (2 * strict - 2).clamp(max=6).exp() * distance
         weights = logits.clamp(max=12).exp()
-        total, weights, taps = 1 + weights.sum(1, True), weights[:, :, None], _around(image, step)
-        plain = taps.clamp(-limit, limit)
-        carried = (taps * (surface[:, None] / _around(surface, step))).clamp(-limit, limit)
+        total, weights = 1 + weights.sum(1, True), weights[:, :, None]
+        plain, carried = taps.clamp(-limit, limit), (taps * (tint / tints)).clamp(-limit, limit)
         mean = (image + (weights * plain).sum(1)) / total
         change = as_grey_as(mean.detach(), (weights * (carried - plain)).sum(1) / total)
         image = mean + torch.sigmoid(2 * carry) * change

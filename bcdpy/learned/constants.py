@@ -5,7 +5,7 @@ output stands beside it, as in training/networks.py. Colours are in exposed unit
 """
 
 KNEE = 0.05  # Compression is linear below this colour, and logarithmic above.
-LARGEST_COMPRESSED = 14.0  # that training has. A brighter pixel would upset the networks far around it.
+LARGEST_COMPRESSED = 12.0  # that the networks are told of. A brighter pixel would upset them far around it.
 DEVIATION_FLOOR = 3e-3  # is added to a relative deviation before its logarithm
 LARGEST_DEVIATION = 3.0  # relative to the colour
 GREY_WITHIN = 5e-3  # Where compressed channels differ by less, the outputs for them are drawn together.
@@ -19,8 +19,7 @@ SMALLEST_UNIT = 1e-4
 UNIT_FLOOR = 1e-3  # is added to the unit before the logarithm that is a feature, and before it divides a distance
 ALBEDO_FLOOR = 0.03  # is added to an albedo before its logarithm, and before one is divided by another
 TEXTURE_FLOOR = 3e-3  # is added to the unit of texture
-PAIRS_FLOOR = 1e-8  # is added to the products of deviations that weigh the decorrelations
-DECORRELATION_FLOOR = 1e-4  # is added to their mean before its root
+FAINT_TEXTURE = 0.25  # Where the albedo has less, the image's agreement with it counts for less.
 LOCAL_FLOOR = 1e-4  # is added to the window's deviation, which is the unit of lost light
 
 # The refiner's tail.

@@ -40,7 +40,7 @@ __device__ inline float3 compress(float3 color) {
 }
 
 __device__ inline float3 brightness(float3 compressed) {
-    return lesser(greater(compressed, splat(-LARGEST_COMPRESSED)), splat(LARGEST_COMPRESSED)) * 0.5f - 1;
+    return clip3(compressed, -LARGEST_COMPRESSED, LARGEST_COMPRESSED) * 0.5f - 1;
 }
 
 // `total` is the sum of the 3x3 values around `own`.

@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(FEATURE_THREADS, BLOCKS_AT_ONCE)
     const Place place(own_warp());
     const Index source = image.source(place.x, place.y);
     const float3 input = load3(color + 3 * source), magnitude = absolute(load3(first + 3 * source));
-    const Noise own_noise = load_noise(noise, source);
+    const float3 deviation = load_noise(noise, source).deviation();
     const Guides guide = load_guides(guides, source);
     const float count = batches[source];
     __syncthreads();
@@ -66,24 +66,26 @@ extern "C" __global__ void __launch_bounds__(FEATURE_THREADS, BLOCKS_AT_ONCE)
     const Looks own = looks(place.x, place.y), total = looks.total(place.x, place.y);
     const float local = root(window.variance) * NINTH, local_relative = root(window.relative_variance) * NINTH;
     const float unit = unit_of(local_relative), lost_light = window.lost_light * NINTH * NINTH;
-    const float3 deviation = own_noise.deviation(), relative = relative_to(magnitude, deviation);
-    const float3 pairs = pair_products(relative);
-    const float decorrelation = dot(pairs, own_noise.decorrelation()) * reciprocal(sum(pairs) + PAIRS_FLOOR);
+    const float3 relative = relative_to(magnitude, deviation);
+    const float3 removed = squash(compress(input) - own.compressed, unit);
+    const float3 kept = detail(own.compressed, total.compressed, unit / 2);
+    const float3 texture = detail(own.albedo, total.albedo, unit + TEXTURE_FLOOR);
+    const float agreement = average((removed * 2 + kept - texture) * texture);
     const float2 of_guides = guide.log_deviations();
 
     FeatureWriter writer(features, place);
     writer.put(brightness(own.compressed));
-    writer.put(squash(compress(input) - own.compressed, unit));
-    writer.put(detail(own.compressed, total.compressed, unit / 2));
+    writer.put(removed);
+    writer.put(kept);
     writer.put(squash(relative, unit) - 0.7f);
     writer.put(0.5f * __logf(unit + UNIT_FLOOR) + 1);
     writer.put(guide.albedo() * 2 - 1);
-    writer.put(detail(own.albedo, total.albedo, unit + TEXTURE_FLOOR));
+    writer.put(texture);
     writer.put(own.normal);
     writer.put(float2{0.3f * of_guides.x + 1.3f, 0.3f * of_guides.y + 1.3f});
     writer.put(average(absolute(detail(own.normal, total.normal, NORMAL_DETAIL))) - 0.5f);
     writer.put(2 * rsqrtf(count) - 1);
-    writer.put(2 * root(decorrelation + DECORRELATION_FLOOR) - 0.5f);
+    writer.put(agreement * reciprocal(root(average(texture * texture)) + FAINT_TEXTURE));
     writer.put(squash(4 * lost_light * reciprocal(local + LOCAL_FLOOR)));
 
     bounds[place.pixel()] = with_w((magnitude + (local + KNEE)) * BRIGHTEST_TAP, local_relative);

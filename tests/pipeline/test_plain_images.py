@@ -74,7 +74,6 @@ def test_a_lamp_has_no_halo(device):
     assert bcdpy.denoise(plain(noisy), device=device)[(ring > 4) & (ring < 6)].mean() < 1.1 * 0.05
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="part of it is taken for detail: see docs/learned.md")
 def test_noise_under_a_very_wide_pixel_filter_is_removed():
     truth = np.where((np.mgrid[:96, :96] // 8).sum(0) % 2, 0.8, 0.2)[..., None] * np.ones(3)
     noisy, truth = (ndimage.gaussian_filter(each, (0.8, 0.8, 0)) for each in (render(truth, 4).mean, truth))

@@ -11,8 +11,8 @@ from tests.renders import relative_mse
 
 # relMSE and tone-mapped MSE, as the CPU gives them. A better figure is a change too: write it here.
 ERRORS = {
-    "default": (0.01600, 6.145e-4),
-    "preview": (0.01619, 6.329e-4),
+    "default": (0.01611, 6.056e-4),
+    "preview": (0.01610, 6.172e-4),
     "filter": (0.02116, 7.275e-4),
     "fast filter": (0.02466, 7.790e-4),
     "classic": (0.05250, 1.184e-3),

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from tests import emulator
 from training.scenes import records, shapes, staging
 from training.scenes.chance import Chance, turn
 from training.scenes.materials import Palette
 from training.scenes.tree import build_tree
-from training.tracer import BLUE_NOISE, BY_BATCHES, BY_SAMPLES, INDEPENDENT, NVRTC_OPTIONS, SOBOL, Job, source
+from training.tracer import BLUE_NOISE, BY_BATCHES, BY_SAMPLES, INDEPENDENT, SOBOL, Job
 
 
 def lamp_over_a_floor(shape):
@@ -60,12 +59,3 @@ def test_the_tree_hides_no_part(tracer):
 def test_a_seed_gives_one_scene():
     for first, again in zip(staging.scene(7), staging.scene(7), strict=True):
         assert first.tobytes() == again.tobytes()
-
-
-def test_the_tracer_compiles_for_a_gpu():
-    if emulator.is_active():
-        pytest.skip("NVRTC needs the real CuPy")
-    nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="CuPy is not installed")
-    program = nvrtc.createProgram(source(), "tracer.cu", [], [])
-    nvrtc.compileProgram(program, [*NVRTC_OPTIONS, "--gpu-architecture=sm_90"])
-    assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")

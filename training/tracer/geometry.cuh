@@ -1,6 +1,6 @@
 // A scene, laid out as in scenes/records.py, and what a ray meets in it.
 #pragma once
-#include "vectors.cuh"
+#include "../native/vectors.cuh"
 
 constexpr int TEXTURE_SIDE = 512, DEEPEST_TREE = 48;
 enum { SPHERE, BOX, CYLINDER, QUAD, TRIANGLE };

@@ -16,12 +16,10 @@ from bcdpy.learned.cpu.formulas import (
     brightness,
     clamp,
     compress,
-    decorrelation,
     detail,
     log_guide_deviation,
     make_as_grey_as,
     normal_of,
-    other_two,
     relative_deviation,
     sigmoid,
     with_sign,
@@ -119,17 +117,6 @@ def _look(top: int, bottom: int, seen: Array, windows: Array, level: Level, esti
         repeat_border(windows, y)
 
 
-@leaf
-def _mean_decorrelation(noise: Array, first: Array) -> Any:
-    total = weights = splat(0)
-    for c in range(3):
-        a, b = other_two(c)
-        pair = relative_deviation(noise, first, a) * relative_deviation(noise, first, b)
-        total += pair * decorrelation(noise, c)
-        weights += pair
-    return total / (weights + constants.PAIRS_FLOOR)
-
-
 @kernel
 def _features(
     top: int,
@@ -143,7 +130,7 @@ def _features(
     estimate: Array,
     mirror: Mirror,
 ) -> None:
-    color, noise, guides, count, first = empty_run(3), empty_run(6), empty_run(8), empty_run(1), empty_run(3)
+    color, noise, guides, count, first = empty_run(3), empty_run(3), empty_run(8), empty_run(1), empty_run(3)
     features = empty_run(_FEATURES)
     for y in range(top, bottom):
         row = blocks[y // 2]
@@ -153,23 +140,28 @@ def _features(
             read_image(guides, level.guides, mirror, y, x)
             read_image(count, batches, mirror, y, x)
             read_image(first, estimate, mirror, y, x)
-            unit, local, bends = unit_at(windows, y, x), sqrt(read_plane(windows, y, x, VARIANCE)), splat(0)
+            unit, local = unit_at(windows, y, x), sqrt(read_plane(windows, y, x, VARIANCE))
+            bends = squares = agreement = splat(0)
             for c in range(3):
                 compressed = read_plane(seen, y, x, c)
+                removed, kept = asinh((compress(load(color, c)) - compressed) / unit), detail(seen, y, x, c, 0.5 * unit)
+                texture = detail(seen, y, x, 3 + c, unit + constants.TEXTURE_FLOOR)
                 store(features, c, brightness(compressed))
-                store(features, 3 + c, asinh((compress(load(color, c)) - compressed) / unit))
-                store(features, 6 + c, detail(seen, y, x, c, 0.5 * unit))
+                store(features, 3 + c, removed)
+                store(features, 6 + c, kept)
                 store(features, 9 + c, asinh(relative_deviation(noise, first, c) / unit) - 0.7)
                 store(features, 13 + c, 2 * albedo_of(guides, c) - 1)
-                store(features, _TEXTURE + c, detail(seen, y, x, 3 + c, unit + constants.TEXTURE_FLOOR))
+                store(features, _TEXTURE + c, texture)
                 store(features, 19 + c, normal_of(guides, c))
                 bends += abs(detail(seen, y, x, 6 + c, constants.NORMAL_DETAIL))
+                squares += texture * texture
+                agreement += (2 * removed + kept - texture) * texture
             store(features, 12, 0.5 * log(unit + constants.UNIT_FLOOR) + 1)
             for guide in range(2):
                 store(features, 22 + guide, 0.3 * log_guide_deviation(guides, guide) + 1.3)
             store(features, 24, bends * (1 / 3) - 0.5)
             store(features, 25, 2 / sqrt(load(count, 0)) - 1)
-            store(features, 26, 2 * sqrt(_mean_decorrelation(noise, first) + constants.DECORRELATION_FLOOR) - 0.5)
+            store(features, 26, agreement * (1 / 3) / (sqrt(squares * (1 / 3)) + constants.FAINT_TEXTURE))
             store(features, 27, asinh(4 * read_plane(windows, y, x, LOST) / (local + constants.LOCAL_FLOOR)))
             write_blocks(row, start, y, x, features)
 

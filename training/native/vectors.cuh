@@ -1,4 +1,4 @@
-// Vectors, frames and random numbers. Like the rest of the tracer, they compile with NVRTC and with g++.
+// Vectors, frames and random numbers. Like training's other kernels, they compile with NVRTC and with g++.
 #pragma once
 #ifdef __CUDACC__
 #define FN __device__ __forceinline__
